@@ -1,0 +1,1 @@
+"""One Annotations type over every supported file format."""

@@ -1,0 +1,1 @@
+"""Local label point correction of drawn outlines."""

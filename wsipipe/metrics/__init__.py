@@ -1,0 +1,1 @@
+"""Instance, detection and edge scores."""

@@ -1,0 +1,1 @@
+"""Networks, weight files, devices and inference on an array."""

@@ -1,0 +1,1 @@
+"""From prediction maps to instances, outlines, measurements and stitching."""

@@ -1,0 +1,3 @@
+"""Instances from the `fast` network's maps."""
+
+OFFSET_UNIT_PX = 4.0

@@ -1,0 +1,1 @@
+"""Training labels made from clicked points."""

@@ -1,0 +1,1 @@
+"""Tables, label stores, exports and the report."""

@@ -1,0 +1,1 @@
+"""One Slide over TIFF, OpenSlide, OME-Zarr and plain images."""

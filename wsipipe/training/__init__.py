@@ -1,0 +1,1 @@
+"""Recipes, data, augmentation, losses, and one loop for masks, points and edges."""

@@ -1,0 +1,172 @@
+"""The one training loop. What is learnt, from masks, points or edges, is a `Lesson`."""
+
+import csv
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from wsipipe.errors import ModelError
+from wsipipe.settings import Settings
+from wsipipe.training.muon import Muon
+
+CHECKPOINT_EVERY_S = 30
+_WARM_UP_STEPS = 100
+
+OnStep = Callable[[str, int, int], None]
+"""Told the stage's name, the steps done and the steps in all."""
+
+
+class Schedule(Settings):
+    steps: PositiveInt = 2000
+    review_every: PositiveInt = 500
+    optimiser: Literal["muon", "adam"] = "muon"
+    rate: PositiveFloat = 6e-3
+    betas: tuple[float, float] = (0.9, 0.99)
+    weight_decay: NonNegativeFloat = 0.05
+    decay_share: float = Field(0.7, ge=0, le=1, description="last share of steps; the rate falls")
+    frozen_norm_share: float = Field(0.1, ge=0, lt=1, description="last share of steps")
+
+    def rate_at(self, step: int) -> float:
+        if self.decay_share == 0:
+            return self.rate
+        rising = (step + 1) / min(_WARM_UP_STEPS, self.steps / 10)
+        falling = (1 - step / self.steps) / self.decay_share
+        return self.rate * min(1, rising, falling)
+
+
+@dataclass(frozen=True)
+class Review:
+    """A lesson's verdict: scores for the log, a factor on the rate, and whether to stop."""
+
+    scores: dict[str, float] = field(default_factory=dict)
+    rate_factor: float = 1
+    stop: bool = False
+
+
+class Lesson(ABC):
+    """Data, loss and validation. `state` is checkpointed: tensors, numbers, lists and dicts."""
+
+    def __init__(self) -> None:
+        self.state: dict[str, Any] = {}
+
+    @abstractmethod
+    def batch(self, rng: np.random.Generator) -> list[np.ndarray]:
+        """The network's input, then whatever `loss` needs. All chance comes from `rng`."""
+
+    @abstractmethod
+    def loss(self, output: Tensor, targets: list[Tensor]) -> Tensor: ...
+
+    @abstractmethod
+    def review(self, network: nn.Module, step: int) -> Review:
+        """Called with the network in evaluation mode and gradients off, and after the last step."""
+
+
+def _optimisers(network: nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
+    rate, decay = schedule.rate, schedule.weight_decay
+    weights = list(network.parameters())
+    if schedule.optimiser == "adam":
+        return [torch.optim.Adam(weights, rate, schedule.betas, weight_decay=decay)]
+    hidden = [w for w in weights if w.ndim > 1 and min(w.shape[:2]) > 16]
+    rest = [w for w in weights if all(w is not other for other in hidden)]
+    adam = torch.optim.AdamW(rest, rate, schedule.betas, weight_decay=0, fused=True)
+    return [adam, Muon(hidden, lr=rate, weight_decay=decay)] if hidden else [adam]
+
+
+class _Run:
+    """All that a checkpoint holds, so that a resumed run equals an unbroken one."""
+
+    def __init__(self, network: nn.Module, lesson: Lesson, schedule: Schedule, path: Path) -> None:
+        self.network, self.lesson, self.path = network, lesson, path
+        self.optimisers = _optimisers(network, schedule)
+        self.progress: dict[str, Any] = {
+            "step": 0,
+            "rate_factor": 1.0,
+            "stop": False,
+            "losses": [],
+            "log": [],
+        }
+        if path.exists():
+            saved = torch.load(path, map_location="cpu", weights_only=True)
+            network.load_state_dict(saved["network"])
+            for optimiser, state in zip(self.optimisers, saved["optimisers"], strict=True):
+                optimiser.load_state_dict(state)
+            lesson.state, self.progress = saved["lesson"], saved["progress"]
+        self.saved_at_s = time.monotonic()
+
+    def save(self) -> None:
+        saved = {
+            "network": self.network.state_dict(),
+            "optimisers": [optimiser.state_dict() for optimiser in self.optimisers],
+            "lesson": self.lesson.state,
+            "progress": self.progress,
+        }
+        torch.save(saved, partial := self.path.with_suffix(".partial"))
+        partial.replace(self.path)
+        self.saved_at_s = time.monotonic()
+
+    def learn(self, schedule: Schedule, seed: int, device: torch.device) -> None:
+        step = self.progress["step"]
+        rng = np.random.default_rng([seed, step])
+        torch.manual_seed(int(rng.integers(2**31)))
+        # Ending on the running statistics lets the weights settle on what inference will use.
+        frozen = step >= schedule.steps * (1 - schedule.frozen_norm_share)
+        for module in self.network.modules():
+            module.training = not (frozen and isinstance(module, nn.BatchNorm2d))
+        images, *targets = (torch.from_numpy(a).to(device) for a in self.lesson.batch(rng))
+        output = self.network(images.float().contiguous(memory_format=torch.channels_last))
+        loss = self.lesson.loss(output, targets)
+        if not loss.isfinite():
+            raise ModelError(f"The loss is not finite at step {step}. Lower the recipe's rate.")
+        self.network.zero_grad()
+        loss.backward()
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = schedule.rate_at(step) * self.progress["rate_factor"]
+            optimiser.step()
+        self.progress["losses"].append(loss.item())
+        self.progress["step"] += 1
+
+    def review(self, log_path: Path) -> None:
+        progress = self.progress
+        with torch.no_grad():
+            review = self.lesson.review(self.network.eval(), progress["step"])
+        scores = {"loss": np.mean(progress["losses"]), **review.scores}
+        log = progress["log"]
+        log.append({"step": progress["step"]} | {k: round(float(v), 5) for k, v in scores.items()})
+        progress.update(losses=[], rate_factor=review.rate_factor, stop=review.stop)
+        with log_path.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, list({key: None for row in log for key in row}))
+            writer.writeheader()
+            writer.writerows(log)
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """Where and on what a recipe's stages run."""
+
+    folder: Path
+    seed: int
+    device: torch.device
+    on_step: OnStep = lambda stage, done, total: None
+
+    def fit(self, stage: str, network: nn.Module, lesson: Lesson, schedule: Schedule) -> None:
+        """Train in place, resuming from the stage's checkpoint and logging to `STAGE.log.csv`."""
+        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        run = _Run(network, lesson, schedule, self.folder / f"{stage}.checkpoint")
+        while run.progress["step"] < schedule.steps and not run.progress["stop"]:
+            run.learn(schedule, self.seed, self.device)
+            step = run.progress["step"]
+            due = step % schedule.review_every == 0 or step == schedule.steps
+            if due:
+                run.review(self.folder / f"{stage}.log.csv")
+            if due or time.monotonic() - run.saved_at_s > CHECKPOINT_EVERY_S:
+                run.save()
+            self.on_step(stage, step, schedule.steps)
+        network.eval()

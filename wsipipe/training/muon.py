@@ -1,0 +1,41 @@
+"""Muon for convolutions: momentum steps made orthogonal, which train small networks sooner.
+
+torch's own version takes only matrices, and works in bfloat16, which many CPUs emulate slowly.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+_MOMENTUM = 0.95
+
+
+def _orthogonal(matrix: Tensor) -> Tensor:
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonal(matrix.T).T
+    a, b, c = _NEWTON_SCHULZ
+    matrix = matrix / (matrix.norm() + 1e-7)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = a * matrix + (b * gram + c * gram @ gram) @ matrix
+    return matrix
+
+
+class Muon(torch.optim.Optimizer):
+    """Steps are scaled to the size of AdamW's, so that both take the same rate and decay."""
+
+    def __init__(self, weights: Iterable[Tensor], *, lr: float, weight_decay: float) -> None:
+        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for weight in (w for w in group["params"] if w.grad is not None):
+                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+                momentum.lerp_(weight.grad, 1 - _MOMENTUM)
+                update = _orthogonal(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                size = 0.2 * max(update.shape) ** 0.5
+                weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * size)
