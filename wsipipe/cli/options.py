@@ -1,0 +1,43 @@
+"""Options and endings that several commands share."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from wsipipe.jobs.compute import Compute
+
+Out = Annotated[str, typer.Option("-o", "--out", help="Output folder or URL.")]
+Workers = Annotated[
+    int | None,
+    typer.Option(min=0, help="Worker processes; 0 for none.", show_default="the usable cores"),
+]
+Cluster = Annotated[str | None, typer.Option(help="A scheduler's address, or a YAML file.")]
+Dashboard = Annotated[
+    bool, typer.Option("--dashboard", help="Serve Dask's pages, unencrypted, on loopback.")
+]
+Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+Mpp = Annotated[
+    float | None, typer.Option(help="µm/px of images whose own is missing or implausible.")
+]
+ForceMpp = Annotated[float | None, typer.Option(help="µm/px of every image, whatever it says.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def compute(workers: int | None, cluster: str | None, dashboard: bool) -> Compute:
+    return Compute(workers=workers, cluster=cluster, dashboard=dashboard, progress=True)
+
+
+def conclude(rows: Sequence[Mapping[str, Any]], where: str) -> None:
+    """Print each row's message and a tally, and exit with 1 unless every input is ok."""
+    from wsipipe.storage import redacted
+
+    for row in rows:
+        if row["message"]:
+            typer.echo(f"{next(iter(row.values()))}: {row['status']}: {row['message']}", err=True)
+    tally = Counter(row["status"] for row in rows)
+    counts = ", ".join(f"{count} {status}" for status, count in tally.items())
+    typer.echo(f"{counts or 'Nothing to do'}. See {redacted(where)}")
+    if set(tally) - {"ok"}:
+        raise typer.Exit(1)

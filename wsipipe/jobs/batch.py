@@ -1,0 +1,130 @@
+"""The map over inputs that every long command shares: progress, status rows and resuming."""
+
+import errno
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+
+from upath import UPath
+
+from wsipipe import __version__
+from wsipipe.errors import ResultError, WsipipeError
+from wsipipe.jobs.compute import Compute
+from wsipipe.jobs.flow import InProcess, Pool, Steps, WorkerDied, run_together
+from wsipipe.jobs.ledger import Ledger, Row, Table
+from wsipipe.jobs.lock import locked
+from wsipipe.jobs.needs import Needs
+from wsipipe.jobs.progress import progress
+from wsipipe.storage import digest, redacted
+
+WORTH_WORKERS_S = 3
+"""A job that costs less than this is done sooner than workers would start."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One input of a job.
+
+    `steps` starts its work, which returns its row; `partial(one_task, function, ...)` serves
+    most jobs. A row's status is "ok" unless it says otherwise, and columns that start with "_"
+    are kept but stay out of the CSV. `key` returns all that the outputs depend on (fingerprints
+    and settings): while that is unchanged and `outputs` exist, the work is not done again.
+    `cost_s` is a rough guess at its CPU time, and `extra` is copied to its row.
+    """
+
+    name: str
+    steps: Callable[[], Steps[Row]]
+    key: Callable[[], object] | None = None
+    outputs: Sequence[UPath] = ()
+    cost_s: float = WORTH_WORKERS_S / 2
+    extra: Mapping[str, str] = field(default_factory=dict)
+
+
+def _failed_row(error: BaseException) -> Row:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        raise ResultError(
+            f"The disk is full ({redacted(error)}). Free some space and run the same command "
+            "again; finished work is kept."
+        )
+    if isinstance(error, WorkerDied):
+        message = "It crashes its worker every time. Check the file, or give workers more memory."
+    elif isinstance(error, FileNotFoundError):
+        message = f"{error.filename or error}: no such file. Check the path."
+    elif isinstance(error, WsipipeError):
+        message = str(error)
+    else:
+        log.debug("An input failed", exc_info=error)
+        message = f"{type(error).__name__}: {error}"
+    return {"status": "failed", "message": redacted(message)}
+
+
+def _pool(items: Sequence[Item], compute: Compute, needs: Needs) -> AbstractContextManager[Pool]:
+    small = sum(item.cost_s for item in items) < WORTH_WORKERS_S
+    if not items or (compute.cluster is None and (small or compute.workers == 0)):
+        return nullcontext(InProcess())
+    from wsipipe.jobs.cluster import connect  # Dask takes longer to import than a small job.
+
+    return connect(compute, needs)
+
+
+def run_items(
+    title: str, items: Sequence[Item], compute: Compute, needs: Needs
+) -> Iterator[tuple[Item, Row]]:
+    """Give each item with its row as it finishes. One's failure touches no other."""
+    with (
+        _pool(items, compute, needs) as pool,
+        progress(title, len(items), shown=compute.progress) as update,
+    ):
+        for item, outcome in run_together(pool, ((i, i.steps()) for i in items), update):
+            row = _failed_row(outcome) if isinstance(outcome, BaseException) else outcome
+            yield item, {"status": "ok", "message": "", **row}
+
+
+def run_batch(
+    title: str,
+    items: Sequence[Item],
+    out: UPath,
+    table: Table,
+    compute: Compute,
+    *,
+    needs: Needs = Needs(),  # noqa: B008
+    finish: Callable[[list[Row]], None] = lambda rows: None,
+) -> list[Row]:
+    """Run the items that `out` doesn't hold yet, keep its table, and return the items' rows.
+
+    `finish` gets all the folder's rows, earlier runs' too, while the folder is still locked.
+    """
+    with locked(out):
+        ledger = Ledger(out, table)
+
+        def labelled(item: Item, row: Row) -> Row:
+            extra = {f"{c}_input" if c in table.columns else c: v for c, v in item.extra.items()}
+            return {table.columns[0]: item.name, **row, "_extra": list(extra), **extra}
+
+        keys, pending = {}, []
+        for item in items:
+            old_key = ledger.keys.pop(item.name, None)
+            old_row = ledger.rows.setdefault(item.name, {})
+            try:
+                key = keys[item.name] = item.key and digest(__version__, item.key())
+            except (OSError, WsipipeError) as error:
+                ledger.rows[item.name] = labelled(item, _failed_row(error))
+                continue
+            if key and key == old_key and all(path.exists() for path in item.outputs):
+                row = {c: v for c, v in old_row.items() if c not in old_row["_extra"]}
+                ledger.rows[item.name], ledger.keys[item.name] = labelled(item, row), key
+            else:
+                pending.append(item)
+        # Keys are dropped before any output changes, so that a kill can't leave a stale one.
+        ledger.save()
+        try:
+            for item, row in run_items(title, pending, compute, replace(needs, out=out)):
+                key = keys[item.name] if row["status"] == "ok" else None
+                ledger.record(item.name, labelled(item, row), key)
+        finally:
+            ledger.save()
+        finish([row for row in ledger.rows.values() if row])
+        return [{c: v for c, v in ledger.rows[i.name].items() if c != "_extra"} for i in items]
