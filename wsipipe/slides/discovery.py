@@ -1,0 +1,114 @@
+"""Which files and folders are slides, and when one has been replaced."""
+
+import re
+import struct
+from collections.abc import Iterator
+
+from upath import UPath
+
+from wsipipe.storage import digest, fingerprint
+
+SUFFIXES = frozenset(
+    {".svs", ".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff", ".png", ".jpg", ".jpeg", ".bmp"}
+    | {".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".dcm", ".zarr"}
+)
+_RESULT_FILES = {"nuclei.parquet", "labels.ome.zarr"}
+_ZARR_METADATA = ("zarr.json", ".zattrs")
+_DICOM_HEAD_BYTES = 256 << 10
+_SERIES_UID = re.compile(rb"\x20\x00\x0e\x00(?:UI(..)|(..)\x00\x00)", re.DOTALL)
+
+
+def is_zarr(path: UPath) -> bool:
+    suffix = path.suffix.lower()
+    if suffix in SUFFIXES:
+        return suffix == ".zarr"
+    return path.is_dir() and any((path / name).exists() for name in _ZARR_METADATA)
+
+
+def is_slide(path: UPath) -> bool:
+    """Whether the path names one slide, rather than a folder of them or another kind of file."""
+    return is_zarr(path) or (path.suffix.lower() in SUFFIXES and not path.is_dir())
+
+
+def find_slides(folder: UPath) -> list[UPath]:
+    """The slides in a folder and below it, sorted. A DICOM series is given by its first file.
+
+    Hidden files, wsipipe's results and the parts of multi-file slides are left out.
+    """
+    return sorted(_slides_in(folder, set()), key=str)
+
+
+def _slides_in(folder: UPath, visited: set[str]) -> Iterator[UPath]:
+    if (real := str(folder.resolve())) in visited:  # links may form a loop
+        return
+    visited.add(real)
+    entries = sorted((e for e in folder.iterdir() if not e.name.startswith(".")), key=str)
+    names = {entry.name for entry in entries}
+    if "run.json" in names and names & _RESULT_FILES:
+        return
+    parts = {part.name for entry in entries for part in _companions(entry, entries)}
+    series = set()
+    for entry in entries:
+        if entry.name in parts or entry.name in (*_RESULT_FILES, "__MACOSX"):
+            continue
+        if entry.suffix.lower() == ".dcm" and entry.is_file():
+            if (uid := _series_uid(entry)) not in series:
+                series.add(uid)
+                yield entry
+        elif is_slide(entry):
+            yield entry
+        elif entry.is_dir():
+            yield from _slides_in(entry, visited)
+
+
+def _companions(slide: UPath, beside: list[UPath]) -> list[UPath]:
+    """MIRAX keeps its pixels in a folder beside the named file, and Hamamatsu VMS in JPEGs."""
+    suffix = slide.suffix.lower()
+    if suffix == ".mrxs":
+        return [slide.with_suffix("")]
+    if suffix in (".vms", ".vmu"):
+        named = set(re.findall(r"=\s*(.*\S)", slide.read_text("utf-8", errors="replace")))
+        return [entry for entry in beside if entry.name in named and entry != slide]
+    return []
+
+
+def _series_uid(path: UPath) -> bytes:
+    """The last in the header: an earlier one belongs to a series that this one refers to."""
+    try:
+        head = path.fs.cat_file(path.path, 0, _DICOM_HEAD_BYTES)
+    except OSError:
+        head = b""  # it gets a row of its own, with the reason
+    before_pixels = head.partition(b"\xe0\x7f\x10\x00")[0]
+    if not (found := list(_SERIES_UID.finditer(before_pixels))):
+        return str(path).encode()
+    (length,) = struct.unpack("<H", found[-1][1] or found[-1][2])
+    return head[found[-1].end() :][:length].rstrip(b"\0 ")
+
+
+def slide_fingerprint(path: UPath) -> str:
+    """A key that changes when any of the slide's files is replaced. It reads no pixels."""
+    suffix = path.suffix.lower()
+    if is_zarr(path):
+        return _folder_fingerprint(path)
+    if suffix == ".mrxs":
+        return digest(fingerprint(path), _folder_fingerprint(path.with_suffix("")))
+    if suffix in (".vms", ".vmu"):
+        parts = _companions(path, sorted(path.parent.iterdir(), key=str))
+    elif suffix == ".dcm":
+        uid = _series_uid(path)
+        beside = sorted(path.parent.glob("*.[dD][cC][mM]"), key=str)
+        parts = [entry for entry in beside if _series_uid(entry) == uid]
+    else:
+        return fingerprint(path)
+    return digest([fingerprint(part) for part in (path, *parts)])
+
+
+def _folder_fingerprint(folder: UPath) -> str:
+    listing = folder.fs.find(folder.path, detail=True)
+    keys = ("size", "mtime", "LastModified", "ETag", "etag")
+    return digest(
+        [
+            (name.removeprefix(folder.path), *(details.get(key) for key in keys))
+            for name, details in sorted(listing.items())
+        ]
+    )

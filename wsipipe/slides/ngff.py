@@ -1,0 +1,123 @@
+"""Creating OME-Zarr multiscale images: RGB slides and label maps, in versions 0.4 and 0.5."""
+
+from typing import Any, Literal
+
+import numcodecs
+import zarr
+from upath import UPath
+from zarr.abc.store import Store
+from zarr.codecs import BloscCodec
+from zarr.storage import FsspecStore, LocalStore
+
+from wsipipe.storage import is_local
+
+Version = Literal["0.4", "0.5"]
+
+_CHANNELS = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
+
+
+def store_at(path: UPath, *, read_only: bool = False) -> Store:
+    if is_local(path):
+        return LocalStore(path.path, read_only=read_only)
+    return FsspecStore.from_url(str(path), dict(path.storage_options), read_only=read_only)
+
+
+def level_shapes(shape: tuple[int, int], smallest_px: int) -> list[tuple[int, int]]:
+    """Halve, rounding up, until no side is longer than `smallest_px`."""
+    shapes = [shape]
+    while max(shapes[-1]) > smallest_px:
+        shapes.append((-(-shapes[-1][0] // 2), -(-shapes[-1][1] // 2)))
+    return shapes
+
+
+def create_multiscale(
+    path: UPath,
+    *,
+    shape: tuple[int, int],
+    mpp: float | None,
+    kind: Literal["rgb", "labels"],
+    name: str,
+    version: Version = "0.5",
+    chunk_px: int = 512,
+    shard_px: int = 4096,
+    attributes: dict[str, Any] | None = None,
+) -> list[zarr.Array]:
+    """Create an empty pyramid whose levels halve down to one chunk, at `path`/0, `path`/1, ...
+
+    Labels are uint32 (y, x) and RGB is uint8 (c, y, x). `mpp` is the finest level's. Physical
+    coordinates start at the slide's corner, so a level's translation is half its pixel. Only 0.5
+    has shards. `path` must hold no pyramid yet. Returns the arrays, finest first.
+    """
+    shapes = level_shapes(shape, chunk_px)
+    is_rgb = kind == "rgb"
+    ome = _metadata(len(shapes), mpp, is_rgb, name)
+    if version == "0.4":
+        ome["multiscales"][0]["version"] = version
+        if not is_rgb:
+            ome["image-label"]["version"] = version
+    else:
+        ome = {"ome": {"version": version, **ome}}
+    group = zarr.create_group(
+        store_at(path),
+        zarr_format=2 if version == "0.4" else 3,
+        attributes=ome | (attributes or {}),
+    )
+    return [
+        group.create_array(str(index), **_layout(each, is_rgb, version, chunk_px, shard_px))
+        for index, each in enumerate(shapes)
+    ]
+
+
+def open_level(path: UPath, level: int, *, writable: bool = False) -> zarr.Array:
+    """One array of a pyramid that `create_multiscale` made."""
+    store = store_at(path, read_only=not writable)
+    return zarr.open_array(store, path=str(level), mode="r+" if writable else "r")
+
+
+def _metadata(levels: int, mpp: float | None, is_rgb: bool, name: str) -> dict[str, Any]:
+    unit = {"unit": "micrometer"} if mpp else {}
+    axes = [{"name": "c", "type": "channel"}] * is_rgb
+    axes += [{"name": axis, "type": "space", **unit} for axis in "yx"]
+    datasets = []
+    for level in range(levels):
+        pixel = (mpp or 1.0) * 2**level
+        transformations = [
+            {"type": "scale", "scale": [1.0] * is_rgb + [pixel] * 2},
+            {"type": "translation", "translation": [0.0] * is_rgb + [pixel / 2] * 2},
+        ]
+        datasets.append({"path": str(level), "coordinateTransformations": transformations})
+    multiscales = [{"name": name, "axes": axes, "datasets": datasets}]
+    if not is_rgb:
+        return {"multiscales": multiscales, "image-label": {}}
+    window = {"min": 0, "max": 255, "start": 0, "end": 255}
+    channels = [
+        {"label": label, "color": colour, "window": window, "active": True}
+        for label, colour in _CHANNELS.items()
+    ]
+    return {
+        "multiscales": multiscales,
+        "omero": {"channels": channels, "rdefs": {"model": "color"}},
+    }
+
+
+def _layout(
+    shape: tuple[int, int], is_rgb: bool, version: Version, chunk_px: int, shard_px: int
+) -> dict[str, Any]:
+    channels = (3,) * is_rgb
+    layout = {
+        "shape": (*channels, *shape),
+        "chunks": (*channels, chunk_px, chunk_px),
+        "dtype": "uint8" if is_rgb else "uint32",
+        "fill_value": 0,
+    }
+    if version == "0.4":  # QuPath's reader knows only blosc and zlib, and needs nested keys
+        return layout | {
+            "compressors": numcodecs.Blosc("zstd", clevel=1, shuffle=numcodecs.Blosc.NOSHUFFLE),
+            "chunk_key_encoding": {"name": "v2", "separator": "/"},
+        }
+    shard = (min(shard_px, -(-side // chunk_px) * chunk_px) for side in shape)
+    return layout | {
+        "shards": (*channels, *shard),
+        "compressors": BloscCodec(cname="zstd", clevel=1, shuffle="noshuffle"),
+        "dimension_names": ("c",) * is_rgb + ("y", "x"),
+    }

@@ -1,0 +1,166 @@
+"""What every slide reader provides: levels of tiles, and what the header says about them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from wsipipe.errors import SlideError
+from wsipipe.geometry import Box
+
+WHITE = 255
+MAX_SIDE_PX = 500_000
+MAX_UNDIVIDED_PX = 20_000**2
+"""The largest plain image, tile, strip or chunk: each has to be decoded in one piece."""
+
+_KEPT_BYTES = 256 << 20
+_MICRONS_IN = {
+    "nm": 1e-3, "nanometer": 1e-3,
+    "um": 1.0, "µm": 1.0, "\u03bcm": 1.0, "\\u00b5m": 1.0,
+    "micron": 1.0, "microns": 1.0, "micrometer": 1.0,
+    "mm": 1e3, "millimeter": 1e3,
+    "cm": 1e4, "centimeter": 1e4,
+    "in": 25.4e3, "inch": 25.4e3,
+    "m": 1e6, "meter": 1e6,
+}  # fmt: skip
+
+Shape = tuple[int, int]
+
+
+class Pixels(NamedTuple):
+    """`rgb` is uint8 (rows, columns, 3). `lost` marks pixels of damaged tiles, or is None."""
+
+    rgb: np.ndarray
+    lost: np.ndarray | None = None
+
+
+class Level:
+    """One stored resolution, made of tiles. A reader implements `decode`."""
+
+    shrinks_tiles = True
+    """Whether `read` shrinks tile by tile, and so never holds the box at full size."""
+
+    def __init__(self, shape: Shape, tile: Shape) -> None:
+        check_size(shape, (min(shape[0], tile[0]), min(shape[1], tile[1])))
+        self.shape = shape
+        self.tile = tile
+        self._kept: dict[tuple[Box, int], np.ndarray | None] = {}
+
+    def decode(self, tiles: Sequence[Box], shrink: int) -> Iterable[np.ndarray | None]:
+        """Each tile's RGB, `shrink` times smaller, or None if it is damaged."""
+        raise NotImplementedError
+
+    def can_shrink(self, by: int) -> bool:
+        return all(t % by == 0 or t >= s for t, s in zip(self.tile, self.shape, strict=True))
+
+    def read(self, box: Box, shrink: int) -> Pixels:
+        """A box within the level, on the grid that is `shrink` times coarser than the level's."""
+        rgb, lost = np.empty((*box.shape, 3), np.uint8), None
+        tiles = self._tiles_under(box.scaled(shrink))
+        for tile, pixels in self._decoded(tiles, box, shrink):
+            place = Box(*(-(-side // shrink) for side in tile))
+            part = place.clipped(box)
+            target = part.relative_to(box).slices
+            if pixels is None:
+                lost = np.zeros(box.shape, bool) if lost is None else lost
+                rgb[target], lost[target] = WHITE, True
+            else:
+                rgb[target] = pixels[part.relative_to(place).slices]
+        return Pixels(rgb, lost)
+
+    def _tiles_under(self, box: Box) -> list[Box]:
+        (height, width), (rows, columns) = self.shape, self.tile
+        return [
+            Box(top, left, min(top + rows, height), min(left + columns, width))
+            for top in range(box.top // rows * rows, min(box.bottom, height), rows)
+            for left in range(box.left // columns * columns, min(box.right, width), columns)
+        ]
+
+    def _decoded(
+        self, tiles: list[Box], box: Box, shrink: int
+    ) -> Iterable[tuple[Box, np.ndarray | None]]:
+        """Strips reach far beyond the box, so they are kept for the next read along the row."""
+        if all(t <= side * shrink for t, side in zip(self.tile, box.shape, strict=True)):
+            yield from zip(tiles, self.decode(tiles, shrink), strict=True)
+            return
+        before = self._kept
+        kept = {(tile, shrink): before[tile, shrink] for tile in tiles if (tile, shrink) in before}
+        self._kept = before = dict(kept)  # other threads may be reading, so never change it
+        room = max(1, _KEPT_BYTES * shrink**2 // (3 * math.prod(self.tile)))
+        yield from ((tile, pixels) for (tile, _), pixels in before.items())
+        missing = [tile for tile in tiles if (tile, shrink) not in before]
+        for tile, pixels in zip(missing, self.decode(missing, shrink), strict=True):
+            if len(kept) < room:
+                kept[tile, shrink] = pixels
+            yield tile, pixels
+        self._kept = kept
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    """An opened file. Levels run from the largest down, and `mpp_xy` is as the file states it."""
+
+    reader: str
+    format: str
+    levels: Sequence[Level]
+    mpp_xy: tuple[float, float] | None = None
+    bounds_offset_px: tuple[int, int] = (0, 0)
+    has_icc_profile: bool = False
+    notes: tuple[str, ...] = ()
+
+    def downsample_of(self, level: Level) -> tuple[float, float]:
+        """Down and across. Writers round a level's size, which hides that its factor is whole."""
+        sides = list(zip(self.levels[0].shape, level.shape, strict=True))
+        down, across = (full / side for full, side in sides)
+        ratio = max(sides)[0] / max(sides)[1]
+        for whole in (2 ** round(math.log2(ratio)), round(ratio)):
+            if all(abs(full / whole - side) <= 1 for full, side in sides):
+                return whole, whole
+        return down, across
+
+
+def check_size(shape: Shape, undivided: Shape) -> None:
+    """Refuse, from the header alone, what would exhaust time or memory."""
+    height, width = shape
+    if not 0 < min(shape) <= max(shape) <= MAX_SIDE_PX:
+        raise SlideError(
+            f"its header claims {width:,} × {height:,} px, and a side must be 1 to "
+            f"{MAX_SIDE_PX:,} px. If that size is true, split the slide into parts."
+        )
+    if not 0 < math.prod(undivided) <= MAX_UNDIVIDED_PX:
+        raise SlideError(
+            f"its header claims {undivided[1]:,} × {undivided[0]:,} px in one piece, and the limit "
+            f"is {MAX_UNDIVIDED_PX:,} px. If that size is true, save it as a tiled TIFF."
+        )
+
+
+def check_channels(count: int, dtype: np.dtype | None, *, has_alpha: bool = False) -> None:
+    if count - has_alpha not in (1, 3) or dtype is None or dtype.kind != "u" or dtype.itemsize > 2:
+        raise SlideError(
+            f"it has {count} channel(s) of {dtype}, so it is not a brightfield image. "
+            "Give an RGB scan with 8 or 16 bits a channel."
+        )
+
+
+def in_microns(x: float, y: float, unit: str | None) -> tuple[float, float] | None:
+    factor = _MICRONS_IN.get((unit or "").lower())
+    return (x * factor, y * factor) if factor else None
+
+
+def as_rgb(samples: np.ndarray) -> np.ndarray:
+    """8-bit RGB from 8- or 16-bit grey or RGB. A last, extra channel is alpha, laid over white."""
+    if samples.dtype.itemsize == 2:
+        samples = (samples >> 8).astype(np.uint8)
+    samples = np.atleast_3d(samples)
+    if samples.shape[2] == 3:
+        return samples
+    if samples.shape[2] == 1:
+        return cv2.cvtColor(samples, cv2.COLOR_GRAY2RGB)
+    rgba = samples if samples.shape[2] == 4 else samples[..., [0, 0, 0, 1]]
+    rgb, alpha = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB), cv2.extractChannel(rgba, 3)
+    if alpha.min() == 255:
+        return rgb
+    return ~cv2.multiply(~rgb, cv2.merge([alpha] * 3), scale=1 / 255)
