@@ -1,0 +1,46 @@
+"""One number for each class, the same in every file of a batch."""
+
+import colorsys
+import zlib
+from collections.abc import Iterable, Mapping
+
+from upath import UPath
+
+from wsipipe.annotations.content import refusal
+from wsipipe.annotations.tables import from_cell, read_table, table_bytes
+from wsipipe.storage import write_bytes
+
+UNCLASSIFIED = "unclassified"
+"""The class of a shape that has none, in formats that need one."""
+
+_LARGEST_ID = 65_535
+
+
+def numbered(labels: Iterable[str], known: Mapping[str, int]) -> dict[str, int]:
+    """Known classes keep their numbers; new ones follow in alphabetical order. 0 is background."""
+    new = sorted({label or UNCLASSIFIED for label in labels} - known.keys())
+    first = max(known.values(), default=0) + 1
+    return {**known, **{label: number for number, label in enumerate(new, first)}}
+
+
+def read_classes(path: UPath) -> dict[str, int]:
+    table = read_table(path, ("class", "id"))
+    labels, ids = table.texts(table.find("class")), table.texts(table.find("id"))
+    classes: dict[str, int] = {}
+    for line, label, number in zip(table.lines, map(from_cell, labels), ids, strict=True):
+        if not label or label in classes or not number.isdecimal() or int(number) > _LARGEST_ID:
+            raise refusal(
+                path, f"line {line} needs a class of its own and an id from 0 to {_LARGEST_ID:,}."
+            )
+        classes[label] = int(number)
+    return classes
+
+
+def write_classes(classes: Mapping[str, int], path: UPath) -> None:
+    write_bytes(path, table_bytes([("id", "class"), *((n, label) for label, n in classes.items())]))
+
+
+def colour_of(label: str) -> list[int]:
+    """A strong colour that depends on the class alone."""
+    hue = zlib.crc32(label.encode(errors="replace")) / 2**32
+    return [round(255 * value) for value in colorsys.hsv_to_rgb(hue, 0.9, 0.9)]

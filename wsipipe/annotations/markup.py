@@ -1,0 +1,39 @@
+"""What the XML formats share."""
+
+import re
+from collections.abc import Iterable
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from wsipipe.annotations.areas import Vertices, as_vertices, rounded
+
+GROUP_ATTRIBUTE = "Instance"
+"""Ours, and ignored by the viewers: it keeps the pieces of one object together."""
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def add(parent: Element, tag: str, **attributes: object) -> Element:
+    """Attributes that are None are left out."""
+    texts = {k: _NOT_IN_XML.sub(" ", str(v)) for k, v in attributes.items() if v is not None}
+    return SubElement(parent, tag, texts)
+
+
+def vertices_of(elements: Iterable[Element]) -> Vertices:
+    """Both viewers write decimal commas where the system's language has them."""
+    return as_vertices([[e.attrib[axis].replace(",", ".") for axis in "XY"] for e in elements])
+
+
+def set_vertices(parent: Element, tag: str, vertices: Vertices, *, numbered: bool) -> None:
+    parent[:] = []
+    for order, (x, y) in enumerate(rounded(vertices)):
+        add(parent, tag, Order=order if numbered else None, X=x, Y=y)
+
+
+def group_of(element: Element) -> int | None:
+    group = element.get(GROUP_ATTRIBUTE)
+    return None if group is None else int(group)
+
+
+def serialised(root: Element) -> bytes:
+    indent(root, "\t")
+    return tostring(root, encoding="utf-8", xml_declaration=True)

@@ -1,0 +1,56 @@
+"""The image that an annotation file names or embeds."""
+
+import io
+from pathlib import PurePosixPath
+
+from PIL import ExifTags, Image
+from upath import UPath
+
+from wsipipe.annotations.shapes import Annotations
+from wsipipe.storage import as_path
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
+_SLIDE_SUFFIXES = (".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".ome.tif", ".ome.tiff")
+IMAGE_SUFFIXES = PICTURE_SUFFIXES + _SLIDE_SUFFIXES
+
+_QUARTER_TURNS = (5, 6, 7, 8)
+
+
+def image_file_name(annotations: Annotations) -> str:
+    """The last part of the image's path, whichever system wrote it."""
+    return PurePosixPath(annotations.image_name.replace("\\", "/")).name
+
+
+def find_image(annotations: Annotations, folder: UPath | None = None) -> UPath | None:
+    """Look for the image in `folder`, or else from the annotation file's own folder.
+
+    Tried in turn: the path that the file gives, that path's last part, and an image with the
+    annotation file's name. A URL in the file is never followed. `image_data` is not considered.
+    """
+    path = annotations.path
+    if path is None or annotations.format == "labels":
+        return None
+    home = folder or path.parent
+    given = annotations.image_name.replace("\\", "/")
+    names = [image_file_name(annotations)]
+    if not folder and ":" not in given:
+        names.insert(0, given)
+    if not annotations.has_siblings:
+        stem = path.name.removesuffix(".gz").rpartition(".")[0]
+        names += [stem + suffix for suffix in ("", *IMAGE_SUFFIXES)]
+    images = (home / name for name in names if name.lower().endswith((*IMAGE_SUFFIXES, ".zarr")))
+    return next((as_path(image) for image in images if _exists(image)), None)
+
+
+def picture_shape(encoded: bytes) -> tuple[int, int]:
+    """(height, width) as shown, which is after the turn that its EXIF data asks for."""
+    with Image.open(io.BytesIO(encoded)) as picture:
+        is_turned = picture.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+        return picture.size if is_turned else (picture.height, picture.width)
+
+
+def _exists(path: UPath) -> bool:
+    try:
+        return path.exists()
+    except OSError:  # another person's home folder, or a name that is too long here
+        return False

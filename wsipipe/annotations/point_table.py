@@ -1,0 +1,120 @@
+"""Tables with a point on each row, from ImageJ, QuPath, napari or a spreadsheet."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from wsipipe.annotations.areas import LARGEST_COORDINATE_PX, Vertices, rounded
+from wsipipe.annotations.content import refusal
+from wsipipe.annotations.shapes import Annotations, Shape
+from wsipipe.annotations.tables import Table, counts_up, from_cell, table_bytes
+
+_TO_CORNER_PX = 0.5
+_INDEX_COLUMNS = (
+    ("x", "y"),
+    ("x px", "y px"),
+    ("x pixels", "y pixels"),
+    ("x coordinate", "y coordinate"),
+    ("centroid x", "centroid y"),
+    ("x centroid", "y centroid"),
+    ("center x", "center y"),
+    ("centre x", "centre y"),
+    ("xm", "ym"),
+    ("col", "row"),
+    ("column", "row"),
+    ("centroid-1", "centroid-0"),
+    ("axis-1", "axis-0"),
+)
+_QUPATH_COLUMNS = (("centroid x px", "centroid y px"),)
+_MICRON_COLUMNS = (("centroid x um", "centroid y um"), ("x um", "y um"))
+_ALL_COLUMNS = _INDEX_COLUMNS + _QUPATH_COLUMNS + _MICRON_COLUMNS
+COLUMNS = tuple(name for pair in _ALL_COLUMNS for name in pair)
+
+_SURELY_AN_INDEX_ROWS = 3
+
+
+def read(table: Table, mpp: float | None) -> list[Annotations]:
+    """A QuPath table of several images gives one set of points for each."""
+    if table.header:
+        names, columns = _named_columns(table)
+        labels = table.texts(
+            table.find("class", "classification", "category", "counter", "label", "type")
+        )
+    else:
+        names, (columns, labels) = _INDEX_COLUMNS[0], _bare_columns(table)
+    points = table.numbers(*columns)
+    in_qupath = names in (*_QUPATH_COLUMNS, _MICRON_COLUMNS[0]) or _has(table, "name", "color")
+    if names in _MICRON_COLUMNS:
+        points = points / _required(mpp, table)
+    elif not in_qupath and not _has(table, "id", "area_um2"):  # wsipipe's own table of nuclei
+        points = points + _TO_CORNER_PX
+    by_image = defaultdict(list)
+    for index, image in enumerate(table.texts(table.find("image"))):
+        by_image[image].append(
+            _shape(table, index, columns, points[index : index + 1], labels[index])
+        )
+    origin = None if in_qupath else (0, 0)
+    return [
+        Annotations(tuple(shapes), image, has_siblings=len(by_image) > 1, origin_px=origin)
+        for image, shapes in (by_image or {"": []}).items()
+    ]
+
+
+def write(annotations: Annotations) -> bytes:
+    rows = [
+        [x, y, shape.label]
+        for shape in annotations.shapes
+        for x, y in rounded(shape.marks() - _TO_CORNER_PX)
+    ]
+    width = 3 if any(shape.label for shape in annotations.shapes) else 2
+    return table_bytes([row[:width] for row in [["x", "y", "class"], *rows]])
+
+
+def _has(table: Table, *names: str) -> bool:
+    return all(table.find(name) is not None for name in names)
+
+
+def _named_columns(table: Table) -> tuple[tuple[str, str], Sequence[int]]:
+    for names in _ALL_COLUMNS:
+        x, y = table.find(names[0]), table.find(names[1])
+        if x is not None and y is not None:
+            if names[0] == "axis-1" and _has(table, "axis-2"):
+                raise refusal(table.path, "has three axes. Name two of them x and y.")
+            return names, (x, y)
+    found = ", ".join(table.header)[:80]
+    raise refusal(table.path, f"has no columns named x and y (found: {found}). Name them so.")
+
+
+def _bare_columns(table: Table) -> tuple[Sequence[int], list[str]]:
+    """Without a header the columns are x, y and perhaps a class, perhaps after an index."""
+    filled = [at for at in range(len(table.rows[0])) if any(table.texts(at))]
+    remedy = "Add a header row that names x and y."
+    if len(filled) > 2 and counts_up(table.texts(filled[0])):
+        if len(filled) == 3 and len(table.rows) < _SURELY_AN_INDEX_ROWS:
+            raise refusal(table.path, f"its first column could be x or a row number. {remedy}")
+        filled = filled[1:]
+    if len(filled) > 3:
+        raise refusal(table.path, f"has {len(filled)} columns and no header. {remedy}")
+    if len(filled) == 3 and not np.isfinite(table.numbers(filled[0])).any():
+        filled = [*filled[1:], filled[0]]
+    if len(filled) == 3 and (np.nan_to_num(table.numbers(filled[2])) > 255).any():
+        raise refusal(table.path, f"its third column could be y or a class. {remedy}")
+    return filled[:2], table.texts(filled[2] if len(filled) == 3 else None)
+
+
+def _required(mpp: float | None, table: Table) -> float:
+    if mpp is None:
+        raise refusal(table.path, "gives its points in µm. Give the image's µm per pixel (--mpp).")
+    return mpp
+
+
+def _shape(table: Table, index: int, columns: Sequence[int], point: Vertices, label: str) -> Shape:
+    if (np.abs(point) <= LARGEST_COORDINATE_PX).all():
+        return Shape(index, "points", ((point,),), label=from_cell(label))
+    x, y = (table.rows[index][column] for column in columns)
+    return Shape(
+        index,
+        "points",
+        unreadable=f"line {table.lines[index]} has x {x!r} and y {y!r}, which is no point",
+    )

@@ -1,0 +1,223 @@
+"""The one type that every annotation format is read into and written from.
+
+Coordinates are (x, y) in level-0 pixels, with pixel (0, 0) covering 0..1.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from typing import Literal, NamedTuple
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from upath import UPath
+
+from wsipipe.annotations.areas import Area, Parts, Vertices, parts_of, polygons_of, repaired, united
+from wsipipe.annotations.raster import LARGEST_IMAGE_PIXELS, paint
+from wsipipe.errors import AnnotationError
+from wsipipe.storage import redacted
+
+Kind = Literal["polygon", "rectangle", "ellipse", "mask", "line", "points"]
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """One thing that was drawn. Rectangles, ellipses and masks are held as their outlines."""
+
+    index: int
+    """The place in its file of the shape, feature, region or row, counted from 0."""
+    kind: Kind = "polygon"
+    parts: Parts = ()
+    label: str = ""
+    """The class; empty if it has none."""
+    name: str = ""
+    group: int | None = None
+    """Areas with the same label and group are one object."""
+    is_detection: bool = False
+    """Marked as a cell or detection, as opposed to a drawn region."""
+    nucleus: Parts = ()
+    """A cell's nucleus, where the file gives one beside the cell's own outline."""
+    is_negative: bool = False
+    """Cut out of the other areas of its `layer`."""
+    layer: int = 0
+    unreadable: str = ""
+    """Why the shape could not be read. It then has no parts."""
+    is_edited: bool = False
+
+    @property
+    def is_area(self) -> bool:
+        return self.kind not in ("line", "points")
+
+    @property
+    def vertices(self) -> Vertices:
+        return np.concatenate([np.empty((0, 2)), *(path for part in self.parts for path in part)])
+
+    @cached_property
+    def area(self) -> Area:
+        """Always valid. Empty for points, lines and outlines that enclose nothing."""
+        return united(map(repaired, polygons_of(self.parts) if self.is_area else []))
+
+    def marks(self) -> Vertices:
+        """Its points; for an area its centroid, or another point inside if that falls outside."""
+        if self.kind == "points":
+            return self.vertices
+        centre = self.area.centroid
+        inside = centre if self.area.contains(centre) else self.area.point_on_surface()
+        return shapely.get_coordinates(inside)
+
+
+class Region(NamedTuple):
+    name: str
+    """The shape's own name, else its class, else "region INDEX". Several may share one."""
+    label: str
+    area: Area
+
+
+class Outline(NamedTuple):
+    """One closed ring of a polygon. The first vertex is not repeated."""
+
+    shape: Shape
+    vertices: Vertices
+
+
+@dataclass(frozen=True, eq=False)
+class Annotations:
+    """The shapes of one image, in the order of their file."""
+
+    shapes: tuple[Shape, ...]
+    image_name: str = ""
+    """The image's path as the file gives it; `pictures.find_image` looks for it."""
+    image_data: bytes | None = field(default=None, repr=False)
+    """The image's encoded bytes, if the file embeds them. They win over `image_name`."""
+    image_shape: tuple[int, int] | None = None
+    """(height, width), if known."""
+    has_siblings: bool = False
+    """Whether the file holds other images too."""
+    mpp: float | None = None
+    origin_px: tuple[float, float] | None = (0, 0)
+    """Where the file's own origin lies on the slide. It has been added to the shapes already.
+    None for a file in QuPath's frame that was read without an offset."""
+    format: str = ""
+    path: UPath | None = None
+    content: bytes = field(default=b"", repr=False)
+    """The file itself, so that writing it back keeps whatever this type has no place for."""
+
+    def resolved(self) -> list[Shape]:
+        """The shapes, with negative regions turned into holes. An island in a hole stays."""
+        negatives = [shape for shape in self.shapes if shape.is_negative]
+        if not negatives:
+            return list(self.shapes)
+        tree = shapely.STRtree([shape.area for shape in negatives])
+
+        def cut(shape: Shape) -> Shape:
+            near = (negatives[at] for at in tree.query(shape.area, predicate="intersects"))
+            holes = [
+                n.area for n in near if n.layer == shape.layer and not shape.area.within(n.area)
+            ]
+            if not holes:
+                return shape
+            return replace(shape, kind="polygon", parts=parts_of(shape.area - united(holes)))
+
+        return [cut(shape) for shape in self.shapes if not shape.is_negative]
+
+    def areas(self) -> list[Shape]:
+        """Whatever encloses something, with groups joined and negative regions cut out."""
+        for shape in self.shapes:
+            if shape.unreadable:
+                raise self.error(f"shape {shape.index}: {shape.unreadable}. Correct or remove it.")
+        groups: dict[object, list[Shape]] = defaultdict(list)
+        for shape in self.resolved():
+            if not shape.area.is_empty:
+                groups[shape if shape.group is None else (shape.label, shape.group)].append(shape)
+        return [_joined(members) for members in groups.values()]
+
+    def instances(self) -> list[Shape]:
+        """The outlined objects: the detections if there are any, else every area.
+
+        A cell that has a nucleus gives the nucleus.
+        """
+        areas = self.areas()
+        chosen = [shape for shape in areas if shape.is_detection] or areas
+        return [replace(s, parts=s.nucleus, nucleus=()) if s.nucleus else s for s in chosen]
+
+    def marked(self) -> list[Shape]:
+        """The clicks and outlined objects, in file order.
+
+        Once a drawn area holds a click, drawn areas say where was clicked and are no objects.
+        """
+        clicks = [shape for shape in self.shapes if shape.kind == "points"]
+        objects = self.instances()
+        if clicks and objects and not objects[0].is_detection:
+            places = shapely.points(np.concatenate([shape.vertices for shape in clicks]))
+            if shapely.STRtree(places).query([s.area for s in objects], predicate="covers").size:
+                objects = []
+        return sorted(clicks + objects, key=lambda shape: shape.index)
+
+    def points(self) -> Vertices:
+        """An (N, 2) array with each click, and a point inside each object; see `marked`."""
+        return np.concatenate([np.empty((0, 2)), *(shape.marks() for shape in self.marked())])
+
+    def regions(self) -> list[Region]:
+        """The drawn areas, valid and with their holes; the detections if nothing was drawn."""
+        areas = self.areas()
+        drawn = [shape for shape in areas if not shape.is_detection] or areas
+        return [Region(s.name or s.label or f"region {s.index}", s.label, s.area) for s in drawn]
+
+    def to_labels(self, shape: tuple[int, int] | None = None) -> NDArray[np.uint32]:
+        """An image of (height, width) in which `instances()[i]` has the value i + 1."""
+        shape = shape or self.image_shape
+        if shape is None:
+            raise self.error("does not say how large its image is. Give the image or its size.")
+        if shape[0] * shape[1] > LARGEST_IMAGE_PIXELS:
+            raise self.error(
+                f"a label image of {shape[1]} × {shape[0]} is past the limit of "
+                f"{LARGEST_IMAGE_PIXELS:,} pixels. Keep a whole slide's shapes as outlines."
+            )
+        return paint([instance.area for instance in self.instances()], shape)
+
+    def outlines(self) -> list[Outline]:
+        """Every ring of every polygon, holes and nuclei included, however few its vertices."""
+        return [
+            Outline(shape, ring)
+            for shape in self.shapes
+            if shape.kind == "polygon"
+            for part in shape.parts + shape.nucleus
+            for ring in part
+        ]
+
+    def with_outlines(self, rings: Sequence[Vertices]) -> "Annotations":
+        """A copy with new vertices, any number of them, for each of `outlines()` in turn."""
+        if len(rings) != (expected := len(self.outlines())):
+            raise ValueError(f"{len(rings)} rings were given for {expected} outlines")
+        supply = iter(rings)
+        shapes = (_redrawn(s, supply) if s.kind == "polygon" else s for s in self.shapes)
+        return replace(self, shapes=tuple(shapes))
+
+    def shifted(self, x_px: float, y_px: float) -> "Annotations":
+        def moved(parts: Parts) -> Parts:
+            return tuple(tuple(path + offset for path in part) for part in parts)
+
+        offset = np.array([x_px, y_px])
+        shapes = (replace(s, parts=moved(s.parts), nucleus=moved(s.nucleus)) for s in self.shapes)
+        return replace(self, shapes=tuple(shapes)) if offset.any() else self
+
+    def error(self, cause: str) -> AnnotationError:
+        return AnnotationError(f"{redacted(self.path or 'annotations')}: {cause}")
+
+
+def _joined(members: list[Shape]) -> Shape:
+    if len(members) == 1:
+        return members[0]
+    return replace(members[0], kind="polygon", parts=parts_of(united(s.area for s in members)))
+
+
+def _redrawn(shape: Shape, supply: Iterator[Vertices]) -> Shape:
+    before = shape.parts + shape.nucleus
+    after = tuple(tuple(np.asarray(next(supply), float) for _ in part) for part in before)
+    if all(map(np.array_equal, chain(*before), chain(*after))):
+        return shape
+    count = len(shape.parts)
+    return replace(shape, parts=after[:count], nucleus=after[count:], is_edited=True)
