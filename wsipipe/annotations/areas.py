@@ -15,7 +15,7 @@ Parts = tuple[tuple[Vertices, ...], ...]
 
 Area = Polygon | MultiPolygon
 
-LARGEST_COORDINATE_PX = 1e9
+LARGEST_COORDINATE_PX = 4e6
 _ELLIPSE_VERTICES = 128
 
 

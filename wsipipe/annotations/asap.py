@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element
 
-from wsipipe.annotations.areas import is_upright, rectangle
+from wsipipe.annotations.areas import is_upright, opened, rectangle
 from wsipipe.annotations.classes import colour_of
 from wsipipe.annotations.content import shape_or_fault
 from wsipipe.annotations.markup import GROUP_ATTRIBUTE, add, group_of, set_vertices, vertices_of
@@ -67,7 +67,7 @@ def _shape(index: int, entry: Element) -> Shape:
     return Shape(
         index,
         _KINDS[drawn_as],
-        ((vertices,),),
+        ((opened(vertices) if _KINDS[drawn_as] == "polygon" else vertices,),),
         label="" if label == _NO_GROUP else label,
         name=entry.get("Name", ""),
         group=group_of(entry),

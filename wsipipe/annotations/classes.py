@@ -16,6 +16,11 @@ UNCLASSIFIED = "unclassified"
 _LARGEST_ID = 65_535
 
 
+def nucleus_label(cell_label: str) -> str:
+    """The class of a cell's nucleus, in formats where it must be a shape of its own."""
+    return f"{cell_label} nucleus".strip()
+
+
 def numbered(labels: Iterable[str], known: Mapping[str, int]) -> dict[str, int]:
     """Known classes keep their numbers; new ones follow in alphabetical order. 0 is background."""
     new = sorted({label or UNCLASSIFIED for label in labels} - known.keys())

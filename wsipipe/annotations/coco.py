@@ -10,6 +10,7 @@ from wsipipe.annotations import coco_rle
 from wsipipe.annotations.areas import (
     Parts,
     as_vertices,
+    opened,
     parts_of,
     rectangle,
     rounded,
@@ -26,15 +27,15 @@ _VISIBLE = 2
 
 def read(document: Json) -> list[Annotations]:
     """An annotation whose image is not listed gets an image of its own, named by the id."""
-    labels = {entry["id"]: as_text(entry.get("name")) for entry in document.get("categories") or []}
-    images = {image["id"]: image for image in document.get("images") or []}
+    categories = document.get("categories") or []
+    labels = {as_text(category["id"]): as_text(category.get("name")) for category in categories}
+    images = {as_text(image["id"]): image for image in document.get("images") or []}
+    only_image = next(iter(images)) if len(images) == 1 else ""
     shapes = defaultdict(list)
     for index, entry in enumerate(document["annotations"]):
-        image_id = entry.get("image_id") if isinstance(entry, dict) else None
-        if image_id is None and images:
-            image_id = next(iter(images))
+        image_id = as_text(entry.get("image_id") if isinstance(entry, dict) else None) or only_image
         images.setdefault(image_id, {})
-        shapes[image_id].append(shape_or_fault(index, _shape, entry, labels, len(images) > 1))
+        shapes[image_id].append(shape_or_fault(index, _shape, entry, labels))
     sets = [
         Annotations(
             tuple(shapes[key]),
@@ -79,11 +80,9 @@ def _image_shape(image: Json) -> tuple[int, int] | None:
     return (int(image["height"]), int(image["width"])) if is_given else None
 
 
-def _shape(index: int, entry: Json, labels: Mapping[object, str], needs_image: bool) -> Shape:
-    if needs_image and entry.get("image_id") is None:
-        raise ValueError("it does not say which image it belongs to")
-    category = entry.get("category_id")
-    return Shape(index, *_parts(entry), label=labels.get(category, as_text(category)))
+def _shape(index: int, entry: Json, labels: Mapping[str, str]) -> Shape:
+    category = as_text(entry.get("category_id"))
+    return Shape(index, *_parts(entry), label=labels.get(category, category))
 
 
 def _parts(entry: Json) -> tuple[Kind, Parts]:
@@ -95,7 +94,7 @@ def _parts(entry: Json) -> tuple[Kind, Parts]:
         rings = outline if isinstance(outline[0], list) else [outline]
         if any(len(ring) % 2 for ring in rings):
             raise ValueError("the coordinates are not pairs of x and y")
-        return "polygon", tuple((as_vertices(np.reshape(ring, (-1, 2))),) for ring in rings)
+        return "polygon", tuple((opened(as_vertices(np.reshape(ring, (-1, 2)))),) for ring in rings)
     if entry.get("keypoints"):
         points = np.reshape(entry["keypoints"], (-1, 3))
         return "points", ((as_vertices(points[points[:, 2] > 0]),),)
@@ -113,7 +112,7 @@ def _place(shape: Shape, size: tuple[int, int], as_runs: bool) -> Json:
     if as_runs:
         runs = {"size": list(size), "counts": coco_rle.encode(shape.area, size)}
         return _extent(shape) | {"segmentation": runs}
-    parts = shape.parts
+    parts = tuple(part for part in shape.parts if part and len(part[0]) >= 3)
     if any(len(part) > 1 for part in parts):
         parts = tuple(parts_of(piece)[0] for piece in without_holes(shape.area))
     return _extent(shape) | {"segmentation": _flat(parts)}

@@ -4,6 +4,7 @@ import gzip
 import zlib
 from collections.abc import Callable
 
+from PIL.Image import DecompressionBombError
 from upath import UPath
 
 from wsipipe.annotations.shapes import Shape
@@ -53,5 +54,5 @@ def shape_or_fault(index: int, read: Callable[..., Shape], *arguments: object) -
     """A malformed shape keeps its place, so that it can be reported while the rest is used."""
     try:
         return read(index, *arguments)
-    except (*MALFORMED, OSError) as error:
+    except (*MALFORMED, OSError, DecompressionBombError) as error:
         return Shape(index, unreadable=cause_of(error))

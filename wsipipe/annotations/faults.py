@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+import numpy as np
 import shapely
 
 from wsipipe.annotations.areas import polygons_of
@@ -18,7 +19,8 @@ Problem = Literal[
     "wrong image size",
 ]
 
-_EDGE_TOLERANCE_PX = 0.5 + 1e-6  # a vertex dragged to the border in labelme lands half a pixel out
+_ROUNDING_PX = 0.01
+_LABELME_OVERHANG_PX = 0.5  # where a vertex lands that is dragged to the right or bottom border
 
 
 class Fault(NamedTuple):
@@ -34,10 +36,11 @@ class Fault(NamedTuple):
 
 def faults_of(annotations: Annotations) -> Iterator[Fault]:
     """The faults of each shape in turn. The far edges are checked if the image's size is known."""
+    overhang_px = _LABELME_OVERHANG_PX if annotations.format == "labelme" else 0
     for shape in annotations.shapes:
-        if fault := unusable(shape) or _flaw(shape):
+        if fault := unusable(shape) or flaw(shape):
             yield fault
-        if fault := outside(shape, annotations.image_shape):
+        if fault := _outside(shape, annotations.image_shape, overhang_px):
             yield fault
 
 
@@ -52,10 +55,10 @@ def unusable(shape: Shape) -> Fault | None:
     return None
 
 
-def outside(shape: Shape, image_shape: tuple[int, int] | None) -> Fault | None:
+def _outside(shape: Shape, image_shape: tuple[int, int] | None, overhang_px: float) -> Fault | None:
     height, width = image_shape or (float("inf"), float("inf"))
     vertices = shape.vertices
-    beyond = (vertices < -_EDGE_TOLERANCE_PX) | (vertices - (width, height) > _EDGE_TOLERANCE_PX)
+    beyond = np.maximum(-vertices, vertices - (width, height) - overhang_px) > _ROUNDING_PX
     if not beyond.any():
         return None
     x, y = vertices[beyond.any(axis=1)][0]
@@ -63,7 +66,8 @@ def outside(shape: Shape, image_shape: tuple[int, int] | None) -> Fault | None:
     return Fault(shape.index, "outside the image", f"({x:g}, {y:g}) is not within the image{size}")
 
 
-def _flaw(shape: Shape) -> Fault | None:
+def flaw(shape: Shape) -> Fault | None:
+    """What is wrong with a shape that is still usable."""
     parts = shape.parts + shape.nucleus
     if (count := min(len(path) for part in parts for path in part)) < _fewest_points(shape):
         return _too_few(shape, count)

@@ -51,6 +51,7 @@ _DOCUMENTS: dict[str, Any] = {
     "aperio": aperio,
     "coco": coco,
 }
+_READERS = _DOCUMENTS | {"points": point_table, "labels": label_image}
 
 
 def read_annotations(
@@ -70,10 +71,11 @@ def read_annotations(
     if len(sets) == 1:
         return sets[0]
     names = [image_file_name(annotations) for annotations in sets]
-    for annotations, name in zip(sets, map(str.casefold, names), strict=True):
-        if image and image.casefold() in (name, name.rpartition(".")[0].removesuffix(".ome")):
-            return annotations
-    wanted = f", and none is {image!r}" if image else ""
+    keys = [(n, n.rpartition(".")[0].removesuffix(".ome")) for n in map(str.casefold, names)]
+    chosen = [at for at, key in enumerate(keys) if image and image.casefold() in key]
+    if len(chosen) == 1:
+        return sets[chosen[0]]
+    wanted = f", and {len(chosen) or 'none'} of them are named {image!r}" if image else ""
     raise sets[0].error(
         f"holds {len(sets)} images ({', '.join(names[:3])}...){wanted}. "
         "`wsipipe annotations convert` makes a file for each."
@@ -84,23 +86,24 @@ def read_annotation_sets(
     path: Location, *, mpp: float | None = None, bounds_offset_px: Offset = (0, 0)
 ) -> list[Annotations]:
     """As `read_annotations`, with one `Annotations` for each image of the file: at least one."""
+    return [annotations.placed(mpp, bounds_offset_px) for annotations in read_unplaced(path)]
+
+
+def read_unplaced(path: Location) -> list[Annotations]:
+    """For finding each image first: `placed` then takes its µm/px and bounds into account."""
     path = as_path(path)
     content = read_content(path)
     format, document = _parsed(content, path)
     try:
-        if format == "points":
-            sets = point_table.read(document, mpp)
-        else:
-            sets = _DOCUMENTS.get(format, label_image).read(document)
+        sets = _READERS[format].read(document)
     except MALFORMED as error:
         raise refusal(path, f"is not valid {format}: {cause_of(error)}. Save it again.") from None
-    sourced = (replace(found, format=format, path=path, content=content) for found in sets)
-    return [_on_slide(annotations, bounds_offset_px) for annotations in sourced]
+    return [replace(found, format=format, path=path, content=content) for found in sets]
 
 
 def describe_annotations(path: Location) -> dict[str, Any]:
     """The file's format and its number of shapes, features, regions or rows. Needs no image."""
-    sets = read_annotation_sets(path, mpp=1)
+    sets = read_unplaced(path)
     shapes = {shape.index: shape for annotations in sets for shape in annotations.shapes}.values()
     return {
         "format": sets[0].format,
@@ -185,29 +188,19 @@ def _document(content: bytes, path: UPath, *, is_xml: bool) -> Any:
         raise refusal(path, f"is not valid {language} in UTF-8 ({error}). Save it again.") from None
 
 
-def _on_slide(annotations: Annotations, bounds_offset_px: Offset) -> Annotations:
-    if annotations.origin_px is None and any(bounds_offset_px):
-        annotations = replace(annotations, origin_px=bounds_offset_px)
-    return annotations.shifted(*annotations.origin_px or (0, 0))
-
-
-def _from_origin(annotations: Annotations) -> Annotations:
-    x, y = annotations.origin_px or (0, 0)
-    return annotations.shifted(-x, -y)
-
-
 def _naming_its_image_from(folder: UPath, annotations: Annotations) -> Annotations:
     """labelme opens a file only if `imagePath` leads from it to the image."""
     image = None if annotations.image_data else find_image(annotations)
     if image is None or not (is_local(image) and is_local(folder)):
         return annotations
-    return replace(annotations, image_name=os.path.relpath(image.path, folder.path))
+    located = image.parent.resolve() / image.name
+    return replace(annotations, image_name=os.path.relpath(located.path, folder.resolve().path))
 
 
 def _edited(sets: Sequence[Annotations], path: UPath) -> bytes:
     format = sets[0].format
     document = _document(sets[0].content, path, is_xml=FORMATS[format] == ".xml")
-    _DOCUMENTS[format].edit(document, sets if format == "coco" else _from_origin(sets[0]))
+    _DOCUMENTS[format].edit(document, sets if format == "coco" else sets[0].from_origin())
     return _encoded(document)
 
 
@@ -222,11 +215,10 @@ def _written(
         return label_image.encode(annotations.to_labels(), path)
     if format == "points":
         return point_table.write(annotations)
-    if format == "geojson" and any(offset):
-        annotations = replace(annotations, origin_px=offset)
-    return _encoded(
-        _DOCUMENTS[format].write(_from_origin(annotations) if format == "geojson" else annotations)
-    )
+    if format == "geojson":
+        origin = offset if any(offset) else annotations.origin_px
+        annotations = replace(annotations, origin_px=origin).from_origin()
+    return _encoded(_DOCUMENTS[format].write(annotations))
 
 
 def _encoded(document: Any) -> bytes:

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from wsipipe.annotations.areas import Parts, parts_of, without_holes
-from wsipipe.annotations.classes import UNCLASSIFIED
+from wsipipe.annotations.classes import nucleus_label
 from wsipipe.annotations.faults import Fault, unusable
 from wsipipe.annotations.raster import row_runs
 from wsipipe.annotations.shapes import Annotations, Shape
@@ -28,8 +28,9 @@ def fitted(annotations: Annotations, format: str) -> Fitted:
     sound = replace(annotations, shapes=tuple(s for s, fault in verdicts if fault is None))
     if format in ("coco", "coco-rle", "labels") and sound.image_shape is None:
         sound = replace(sound, image_shape=_extent(sound))
+    pixels = sound.image_shape if format == "coco-rle" else None
+    pixels = sound.label_shape() if format == "labels" else pixels
     shapes = _shapes_for(sound, format)
-    pixels = sound.image_shape if format in ("coco-rle", "labels") else None
     unseen = {s.index for s in shapes if pixels and s.is_area and not len(row_runs(s.area, pixels))}
     shapes = [shape for shape in shapes if shape.index not in unseen]
     unfit = dict.fromkeys(unseen, "covers no pixel of the image") | _missing(sound, shapes, unseen)
@@ -87,7 +88,7 @@ def _with_nuclei(shapes: list[Shape]) -> Iterator[Shape]:
     for shape in shapes:
         yield replace(shape, nucleus=()) if shape.nucleus else shape
         if shape.nucleus:
-            label = f"{shape.label or UNCLASSIFIED} nucleus"
+            label = nucleus_label(shape.label)
             yield replace(shape, parts=shape.nucleus, nucleus=(), label=label)
 
 

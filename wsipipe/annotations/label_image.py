@@ -25,7 +25,7 @@ def read(labels: NDArray[np.uint32]) -> list[Annotations]:
 def decode(content: bytes, path: UPath) -> NDArray[np.uint32]:
     try:
         pixels = np.atleast_2d(_pixels(content, path))
-    except (OSError, ValueError, RuntimeError, EOFError, SyntaxError) as error:
+    except (OSError, ValueError, RuntimeError, EOFError, SyntaxError, MemoryError) as error:
         raise refusal(path, f"can't be read as an image ({error}). Save it again.") from None
     if pixels.ndim > 2 and 1 in pixels.shape:
         pixels = np.atleast_2d(pixels.squeeze())

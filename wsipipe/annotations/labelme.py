@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from wsipipe.annotations.areas import Vertices, as_vertices, ellipse, is_upright, rectangle, rounded
+from wsipipe.annotations.areas import (
+    Vertices,
+    as_vertices,
+    ellipse,
+    is_upright,
+    opened,
+    rectangle,
+    rounded,
+)
 from wsipipe.annotations.classes import UNCLASSIFIED
 from wsipipe.annotations.content import as_text, shape_or_fault
 from wsipipe.annotations.pictures import picture_shape
@@ -91,7 +99,7 @@ def _ring(shape_type: str, points: Vertices) -> Vertices:
     if shape_type == "circle" and len(points) == 2:
         radius = np.hypot(*(points[1] - points[0]))
         return ellipse(np.array([points[0] - radius, points[0] + radius]))
-    return points
+    return opened(points) if shape_type == "polygon" else points
 
 
 def _entry(shape: Shape) -> dict[str, Any]:

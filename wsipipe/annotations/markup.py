@@ -24,9 +24,10 @@ def vertices_of(elements: Iterable[Element]) -> Vertices:
 
 
 def set_vertices(parent: Element, tag: str, vertices: Vertices, *, numbered: bool) -> None:
+    others = parent[0].attrib if len(parent) else {}
     parent[:] = []
     for order, (x, y) in enumerate(rounded(vertices)):
-        add(parent, tag, Order=order if numbered else None, X=x, Y=y)
+        add(parent, tag, **others | {"Order": order if numbered else None, "X": x, "Y": y})
 
 
 def group_of(element: Element) -> int | None:

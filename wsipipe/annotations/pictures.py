@@ -1,16 +1,19 @@
 """The image that an annotation file names or embeds."""
 
 import io
+import posixpath
 from pathlib import PurePosixPath
 
 from PIL import ExifTags, Image
 from upath import UPath
 
 from wsipipe.annotations.shapes import Annotations
-from wsipipe.storage import as_path
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
-_SLIDE_SUFFIXES = (".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".ome.tif", ".ome.tiff")
+_SLIDE_SUFFIXES = (
+    *(".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".qptiff", ".btf", ".vms", ".czi", ".dcm"),
+    *(".zarr", ".ome.zarr", ".ome.tif", ".ome.tiff"),
+)
 IMAGE_SUFFIXES = PICTURE_SUFFIXES + _SLIDE_SUFFIXES
 
 _QUARTER_TURNS = (5, 6, 7, 8)
@@ -28,18 +31,26 @@ def find_image(annotations: Annotations, folder: UPath | None = None) -> UPath |
     annotation file's name. A URL in the file is never followed. `image_data` is not considered.
     """
     path = annotations.path
-    if path is None or annotations.format == "labels":
+    if path is None:
         return None
     home = folder or path.parent
     given = annotations.image_name.replace("\\", "/")
     names = [image_file_name(annotations)]
-    if not folder and ":" not in given:
+    leaves_folder = folder and (given.startswith("/") or ".." in given)
+    if ":" not in given and not leaves_folder:
         names.insert(0, given)
     if not annotations.has_siblings:
         stem = path.name.removesuffix(".gz").rpartition(".")[0]
-        names += [stem + suffix for suffix in ("", *IMAGE_SUFFIXES)]
-    images = (home / name for name in names if name.lower().endswith((*IMAGE_SUFFIXES, ".zarr")))
-    return next((as_path(image) for image in images if _exists(image)), None)
+        names += [stem + case(s) for case in (str.lower, str.upper) for s in ("", *IMAGE_SUFFIXES)]
+    images = (name for name in names if name.lower().endswith(IMAGE_SUFFIXES))
+    found = (name for name in images if home.fs.exists(posixpath.join(home.path, name)))
+    return next((image for name in found if (image := _joined(home, name)) != path), None)
+
+
+def _joined(folder: UPath, name: str) -> UPath:
+    """The folder's links are followed, as `..` would be, and the image keeps its own name."""
+    path = folder / name
+    return path.parent.resolve() / path.name if ".." in name else path
 
 
 def picture_shape(encoded: bytes) -> tuple[int, int]:
@@ -47,10 +58,3 @@ def picture_shape(encoded: bytes) -> tuple[int, int]:
     with Image.open(io.BytesIO(encoded)) as picture:
         is_turned = picture.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
         return picture.size if is_turned else (picture.height, picture.width)
-
-
-def _exists(path: UPath) -> bool:
-    try:
-        return path.exists()
-    except OSError:  # another person's home folder, or a name that is too long here
-        return False

@@ -34,7 +34,7 @@ COLUMNS = tuple(name for pair in _ALL_COLUMNS for name in pair)
 _SURELY_AN_INDEX_ROWS = 3
 
 
-def read(table: Table, mpp: float | None) -> list[Annotations]:
+def read(table: Table) -> list[Annotations]:
     """A QuPath table of several images gives one set of points for each."""
     if table.header:
         names, columns = _named_columns(table)
@@ -45,9 +45,8 @@ def read(table: Table, mpp: float | None) -> list[Annotations]:
         names, (columns, labels) = _INDEX_COLUMNS[0], _bare_columns(table)
     points = table.numbers(*columns)
     in_qupath = names in (*_QUPATH_COLUMNS, _MICRON_COLUMNS[0]) or _has(table, "name", "color")
-    if names in _MICRON_COLUMNS:
-        points = points / _required(mpp, table)
-    elif not in_qupath and not _has(table, "id", "area_um2"):  # wsipipe's own table of nuclei
+    in_microns, is_nuclei_table = names in _MICRON_COLUMNS, _has(table, "id", "area_um2")
+    if not (in_qupath or in_microns or is_nuclei_table):
         points = points + _TO_CORNER_PX
     by_image = defaultdict(list)
     for index, image in enumerate(table.texts(table.find("image"))):
@@ -56,7 +55,13 @@ def read(table: Table, mpp: float | None) -> list[Annotations]:
         )
     origin = None if in_qupath else (0, 0)
     return [
-        Annotations(tuple(shapes), image, has_siblings=len(by_image) > 1, origin_px=origin)
+        Annotations(
+            tuple(shapes),
+            image,
+            has_siblings=len(by_image) > 1,
+            origin_px=origin,
+            in_microns=in_microns,
+        )
         for image, shapes in (by_image or {"": []}).items()
     ]
 
@@ -101,12 +106,6 @@ def _bare_columns(table: Table) -> tuple[Sequence[int], list[str]]:
     if len(filled) == 3 and (np.nan_to_num(table.numbers(filled[2])) > 255).any():
         raise refusal(table.path, f"its third column could be y or a class. {remedy}")
     return filled[:2], table.texts(filled[2] if len(filled) == 3 else None)
-
-
-def _required(mpp: float | None, table: Table) -> float:
-    if mpp is None:
-        raise refusal(table.path, "gives its points in µm. Give the image's µm per pixel (--mpp).")
-    return mpp
 
 
 def _shape(table: Table, index: int, columns: Sequence[int], point: Vertices, label: str) -> Shape:

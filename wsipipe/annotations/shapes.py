@@ -100,6 +100,8 @@ class Annotations:
     origin_px: tuple[float, float] | None = (0, 0)
     """Where the file's own origin lies on the slide. It has been added to the shapes already.
     None for a file in QuPath's frame that was read without an offset."""
+    in_microns: bool = False
+    """True only between `files.read_unplaced` and `placed`."""
     format: str = ""
     path: UPath | None = None
     content: bytes = field(default=b"", repr=False)
@@ -168,6 +170,10 @@ class Annotations:
 
     def to_labels(self, shape: tuple[int, int] | None = None) -> NDArray[np.uint32]:
         """An image of (height, width) in which `instances()[i]` has the value i + 1."""
+        return paint([instance.area for instance in self.instances()], self.label_shape(shape))
+
+    def label_shape(self, shape: tuple[int, int] | None = None) -> tuple[int, int]:
+        """`shape` or else the image's, provided that a label image so large can be held."""
         shape = shape or self.image_shape
         if shape is None:
             raise self.error("does not say how large its image is. Give the image or its size.")
@@ -176,7 +182,7 @@ class Annotations:
                 f"a label image of {shape[1]} × {shape[0]} is past the limit of "
                 f"{LARGEST_IMAGE_PIXELS:,} pixels. Keep a whole slide's shapes as outlines."
             )
-        return paint([instance.area for instance in self.instances()], shape)
+        return shape
 
     def outlines(self) -> list[Outline]:
         """Every ring of every polygon, holes and nuclei included, however few its vertices."""
@@ -196,13 +202,27 @@ class Annotations:
         shapes = (_redrawn(s, supply) if s.kind == "polygon" else s for s in self.shapes)
         return replace(self, shapes=tuple(shapes))
 
-    def shifted(self, x_px: float, y_px: float) -> "Annotations":
-        def moved(parts: Parts) -> Parts:
-            return tuple(tuple(path + offset for path in part) for part in parts)
+    def placed(self, mpp: float | None, bounds_offset_px: tuple[float, float]) -> "Annotations":
+        """Move shapes, as they stand in their file, into the slide's level-0 pixels."""
+        if self.in_microns and not mpp:
+            raise self.error("gives its points in µm. Give the image's µm per pixel (--mpp).")
+        origin = self.origin_px or (bounds_offset_px if any(bounds_offset_px) else None)
+        shapes = self._moved(1 / mpp if self.in_microns and mpp else 1, np.array(origin or (0, 0)))
+        return replace(self, shapes=shapes, origin_px=origin, in_microns=False, mpp=self.mpp or mpp)
 
-        offset = np.array([x_px, y_px])
-        shapes = (replace(s, parts=moved(s.parts), nucleus=moved(s.nucleus)) for s in self.shapes)
-        return replace(self, shapes=tuple(shapes)) if offset.any() else self
+    def from_origin(self) -> "Annotations":
+        """The shapes relative to `origin_px`, as a file holds them."""
+        return replace(self, shapes=self._moved(1, -np.array(self.origin_px or (0, 0))))
+
+    def _moved(self, scale: float, offset: Vertices) -> tuple[Shape, ...]:
+        def moved(parts: Parts) -> Parts:
+            return tuple(tuple(path * scale + offset for path in part) for part in parts)
+
+        if scale == 1 and not offset.any():
+            return self.shapes
+        return tuple(
+            replace(s, parts=moved(s.parts), nucleus=moved(s.nucleus)) for s in self.shapes
+        )
 
     def error(self, cause: str) -> AnnotationError:
         return AnnotationError(f"{redacted(self.path or 'annotations')}: {cause}")

@@ -19,7 +19,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 _DELIMITERS = ("\t", ";", ",")  # a tie goes to the one least likely to stand inside a cell
 _OPENING_ROWS = 200
-_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"-?[12]?\d?\d(?<!^0)[.,]\d{3}")
 _WRITTEN_WITH = {
     mark: re.compile(

@@ -66,7 +66,7 @@ def slide_inputs(inputs: Inputs, *, exclude: Location | None = None) -> list[Sli
     for path in _paths(inputs):
         if path.suffix.lower() in TABLE_SUFFIXES:
             slides += _manifest(path)
-        elif not _is_folder(path) or is_slide(path):
+        elif not is_folder(path) or is_slide(path):
             slides.append(SlideInput(name_of(path), path))
         elif found := _outside(exclude, path, find_slides(path)):
             slides += [SlideInput(name_of(slide), slide) for slide in found]
@@ -97,10 +97,10 @@ def listed_files(
     """Each file given, and from each folder and those below it the files with these suffixes."""
     files = []
     for path in _paths(inputs):
-        if not _is_folder(path) or path.suffix.lower() == ".zarr":
+        if not is_folder(path) or path.suffix.lower() == ".zarr":
             files.append(path)
         elif found := _outside(exclude, path, _walk(path, tuple(suffixes))):
-            files += _without_pictures(found)
+            files += _without_companions(found)
         else:
             raise UsageError(
                 f"{redacted(path)}: holds no file ending in {', '.join(suffixes)}. Check the path."
@@ -195,7 +195,7 @@ def _paths(inputs: Inputs) -> list[UPath]:
     return paths
 
 
-def _is_folder(path: UPath) -> bool:
+def is_folder(path: UPath) -> bool:
     """A web server has no folders, and a path that can't be reached fails on its own row."""
     try:
         return path.protocol not in ("http", "https") and path.is_dir()
@@ -227,8 +227,9 @@ def _walk(folder: UPath, suffixes: tuple[str, ...]) -> Iterator[UPath]:
             yield from _walk(entry, suffixes)
 
 
-def _without_pictures(files: list[UPath]) -> list[UPath]:
-    """Once an image shares its NAME with an annotation file, the images are not label images."""
+def _without_companions(files: list[UPath]) -> list[UPath]:
+    """Among annotation files, a `.txt` is a note, and images of their NAMEs are pictures."""
+    files = [path for path in files if path.suffix.lower() != ".txt"] or files
     drawn = [path for path in files if not path.name.lower().endswith(IMAGE_SUFFIXES)]
     names = {name_key(name_of(path)) for path in drawn}
     images = (path for path in files if path.name.lower().endswith(IMAGE_SUFFIXES))
