@@ -1,5 +1,6 @@
 """Whole-pixel rectangles on a grid."""
 
+import math
 from typing import NamedTuple
 
 
@@ -28,6 +29,11 @@ class Box(NamedTuple):
 
     def scaled(self, by: int) -> "Box":
         return Box(*(side * by for side in self))
+
+    def resampled(self, by: float) -> "Box":
+        """The smallest box that covers this one on a grid `by` times as fine."""
+        top, left, bottom, right = (round(side * by, 7) for side in self)
+        return Box(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
 
     def clipped(self, to: "Box") -> "Box":
         top, left = max(self.top, to.top), max(self.left, to.left)

@@ -1,3 +1,116 @@
+"""`segment`, `demo`, `train` and `evaluate`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from wsipipe.cli import options
+from wsipipe.cli.options import Cluster, Dashboard, Device, ForceMpp, Json, Mpp, Out, Workers
+
 commands = typer.Typer()
+
+
+@commands.command()
+def segment(
+    inputs: Annotated[list[str], typer.Argument(help="Slides, images, folders or manifests.")],
+    out: Out,
+    mpp: Mpp = None,
+    force_mpp: ForceMpp = None,
+    model: Annotated[str, typer.Option(help="default, a model file, or module:name.")] = "default",
+    roi: Annotated[
+        str | None, typer.Option(help="Drawn regions: a file, or a folder paired by name.")
+    ] = None,
+    find_tissue: Annotated[
+        bool, typer.Option(help="Without it, the whole slide or ROI counts as tissue.")
+    ] = True,
+    block_size: Annotated[int | None, typer.Option(help="A hint, in level-0 pixels.")] = None,
+    device: Device = "auto",
+    precision: Annotated[
+        str, typer.Option(help="auto, int8, bfloat16, float16 or float32.")
+    ] = "auto",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check every slide and estimate the work.")
+    ] = False,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    dashboard: Dashboard = False,
+) -> None:
+    """Segment and count the nuclei of slides."""
+    from wsipipe.jobs import estimate, segment
+
+    settings = {
+        "mpp": mpp,
+        "force_mpp": force_mpp,
+        "model": model,
+        "roi": roi,
+        "find_tissue": find_tissue,
+        "block_size_px": block_size,
+        "device": device,
+        "precision": precision,
+        "compute": options.compute(workers, cluster, dashboard),
+    }
+    if dry_run:
+        rows = estimate.estimate(inputs, **settings)  # type: ignore[arg-type]
+        typer.echo(estimate.as_text(rows))
+        options.conclude(rows, None)
+    else:
+        rows = segment.segment(inputs, out, **settings)  # type: ignore[arg-type]
+        options.conclude(rows, f"{out}/counts.csv and report.html")
+
+
+@commands.command()
+def demo(out: Out = "demo", workers: Workers = None) -> None:
+    """Generate a small H&E-like slide and segment it."""
+    from wsipipe.jobs.demo import run_demo
+
+    row, drawn = run_demo(out, compute=options.compute(workers, None, False))
+    typer.echo(f"Found {row.get('nuclei')} nuclei; {drawn} were drawn.")
+    options.conclude([row], f"{out}/report.html")
+
+
+@commands.command()
+def train(
+    recipe: Annotated[Path, typer.Argument(help="A YAML recipe.")],
+    out: Out,
+    device: Device = "auto",
+    workers: Workers = None,
+    cluster: Cluster = None,
+    dashboard: Dashboard = False,
+) -> None:
+    """Train a model from masks, clicked points or edges. Run it again to resume."""
+    from wsipipe.jobs.train import train
+
+    compute = options.compute(workers, cluster, dashboard)
+    typer.echo(f"Wrote {train(recipe, out, device=device, compute=compute)}")  # type: ignore[arg-type]
+
+
+@commands.command()
+def evaluate(
+    truth: Annotated[str, typer.Argument(help="Label images or annotations: a file or folder.")],
+    predicted: Annotated[str, typer.Argument(help="The same, paired by name.")],
+    radius: Annotated[float, typer.Option(help="Pixels within which two centres match.")] = 12,
+    edges: Annotated[bool, typer.Option("--edges", help="Score edge maps: ODS, OIS, AP.")] = False,
+    tolerance: Annotated[float, typer.Option(help="Pixels by which an edge may miss.")] = 0,
+    device: Device = "auto",
+    as_json: Json = False,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    dashboard: Dashboard = False,
+) -> None:
+    """Score predictions against the truth, per image and on average."""
+    from wsipipe.jobs.evaluate import as_text, evaluate
+
+    compute = options.compute(workers, cluster, dashboard)
+    if edges:
+        from wsipipe.jobs.edges import evaluate_edges
+
+        scores = evaluate_edges(
+            truth, predicted, tolerance_px=tolerance, device=device, compute=compute
+        )
+    else:
+        scores = evaluate(truth, predicted, radius_px=radius, compute=compute)
+    typer.echo(json.dumps(scores) if as_json else as_text(scores))
+    if any(row["status"] != "ok" for row in scores["images"]):
+        raise typer.Exit(1)

@@ -29,7 +29,7 @@ def compute(workers: int | None, cluster: str | None, dashboard: bool) -> Comput
     return Compute(workers=workers, cluster=cluster, dashboard=dashboard, progress=True)
 
 
-def conclude(rows: Sequence[Mapping[str, Any]], where: str) -> None:
+def conclude(rows: Sequence[Mapping[str, Any]], where: str | None) -> None:
     """Print each row's message and a tally, and exit with 1 unless every input is ok."""
     from wsipipe.storage import redacted
 
@@ -38,6 +38,6 @@ def conclude(rows: Sequence[Mapping[str, Any]], where: str) -> None:
             typer.echo(f"{next(iter(row.values()))}: {row['status']}: {row['message']}", err=True)
     tally = Counter(row["status"] for row in rows)
     counts = ", ".join(f"{count} {status}" for status, count in tally.items())
-    typer.echo(f"{counts or 'Nothing to do'}. See {redacted(where)}")
+    typer.echo(f"{counts or 'Nothing to do'}." + (f" See {redacted(where)}" if where else ""))
     if set(tally) - {"ok"}:
         raise typer.Exit(1)

@@ -1,8 +1,13 @@
 """The `fast` network: a three-level U-Net of dense convolutions, which CPUs run near peak."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from wsipipe.models.spec import FastArchitecture
+from wsipipe.settings import validated
 
 
 def convolution(
@@ -72,3 +77,7 @@ class FastNetwork(nn.Module):
     def forward(self, rgb: Tensor) -> Tensor:
         fine, middle, coarse = self.encoder(rgb)
         return F.pixel_shuffle(self.head(self.to_fine(self.to_middle(coarse, middle), fine)), 2)
+
+
+def build(architecture: dict[str, Any]) -> FastNetwork:
+    return FastNetwork(validated(FastArchitecture, architecture, "architecture").widths)

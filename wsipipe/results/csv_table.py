@@ -2,20 +2,16 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from upath import UPath
 
+from wsipipe.annotations.tables import as_cell
 from wsipipe.storage import replacing
-
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
 def _inert(cell: object) -> object:
-    risky = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
-    return f"'{cell}" if risky else cell
+    return as_cell(cell) if isinstance(cell, str) else cell
 
 
 def write_csv(path: UPath, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:

@@ -11,6 +11,7 @@ FORMAT_VERSION = 1
 PRIVATE_FOLDER = ".wsipipe"
 COUNTS = "counts.csv"
 REPORT = "report.html"
+MODEL = "model.safetensors"
 
 NUCLEI = "nuclei.parquet"
 LABELS = "labels.ome.zarr"

@@ -1,5 +1,7 @@
 """Colour augmentation in optical density: other labs' stains, DAB, ink and scanner faults."""
 
+import math
+
 import cv2
 import numpy as np
 from numpy.random import Generator
@@ -16,7 +18,7 @@ def _factor(rng: Generator, spread: float, size: int | None = None) -> np.ndarra
 
 
 def _to_rgb(density: np.ndarray) -> np.ndarray:
-    return (255 * np.exp(-density.clip(0) * np.log(10), dtype=np.float32) + 0.5).astype(np.uint8)
+    return cv2.convertScaleAbs(np.exp(density * -math.log(10), dtype=np.float32), alpha=255)
 
 
 def restain(rgb: np.ndarray, rng: Generator, strength: float) -> np.ndarray:
@@ -24,8 +26,8 @@ def restain(rgb: np.ndarray, rng: Generator, strength: float) -> np.ndarray:
     stains = _FROM_STAINS * _factor(rng, 0.3 * strength, 3)[:, None]
     stains[:2] += rng.normal(0, 0.05 * strength, (2, 3))
     mixing = _TO_STAINS @ stains * _factor(rng, 0.35 * strength)
-    density = cv2.transform(OPTICAL_DENSITY[rgb], mixing.T).clip(0)
-    density = 0.4 * (density / 0.4) ** float(_factor(rng, 0.2 * strength))
+    density = cv2.transform(cv2.LUT(rgb, OPTICAL_DENSITY), mixing.T).clip(1e-6)
+    density = 0.4 * np.exp(np.log(density / 0.4) * float(_factor(rng, 0.2 * strength)))
     return _to_rgb(density + rng.normal(0, 0.02 * strength, 3).astype(np.float32))
 
 

@@ -47,7 +47,9 @@ class View:
         return cv2.resize(fine, (self.side_px,) * 2, interpolation=cv2.INTER_AREA)
 
     def of_labels(self, labels: np.ndarray, *, zoom: int = 1, outside: int = 0) -> np.ndarray:
-        warped = self._warp(labels.astype(np.float32, copy=False), zoom, cv2.INTER_NEAREST, (outside,))
+        warped = self._warp(
+            labels.astype(np.float32, copy=False), zoom, cv2.INTER_NEAREST, (outside,)
+        )
         return warped.astype(np.int32)
 
     def of_points(self, points_px: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import csv
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +14,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from wsipipe.errors import ModelError
+from wsipipe.results.layout import PRIVATE_FOLDER
 from wsipipe.settings import Settings
+from wsipipe.storage import digest
 from wsipipe.training.muon import Muon
 
 CHECKPOINT_EVERY_S = 30
@@ -155,11 +157,18 @@ class Trainer:
     seed: int
     device: torch.device
     on_step: OnStep = lambda stage, done, total: None
+    key: str = ""
+
+    def keyed(self, *parts: object) -> "Trainer":
+        """Name all that the weights depend on, so that another run's checkpoint is never used."""
+        return replace(self, key=digest(self.key, *parts))
 
     def fit(self, stage: str, network: nn.Module, lesson: Lesson, schedule: Schedule) -> None:
         """Train in place, resuming from the stage's checkpoint and logging to `STAGE.log.csv`."""
+        checkpoint = self.folder / PRIVATE_FOLDER / f"{stage}-{self.key}.checkpoint"
+        checkpoint.parent.mkdir(parents=True, exist_ok=True)
         network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        run = _Run(network, lesson, schedule, self.folder / f"{stage}.checkpoint")
+        run = _Run(network, lesson, schedule, checkpoint)
         while run.progress["step"] < schedule.steps and not run.progress["stop"]:
             run.learn(schedule, self.seed, self.device)
             step = run.progress["step"]

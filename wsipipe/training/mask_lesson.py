@@ -1,7 +1,6 @@
 """Learning nuclei from instance masks, with clicked images as extra evidence on centres."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -14,17 +13,7 @@ from wsipipe.settings import Settings
 from wsipipe.training import colour, mask_targets
 from wsipipe.training.crops import View
 from wsipipe.training.loop import Lesson, Review
-
-
-@dataclass(frozen=True)
-class Example:
-    """An image with its instance `labels` or, failing those, its clicked (x, y) `points_px`."""
-
-    name: str
-    rgb: np.ndarray
-    mpp: float
-    labels: np.ndarray | None = None
-    points_px: np.ndarray | None = None
+from wsipipe.training.sources import Example
 
 
 class Batches(Settings):
@@ -63,7 +52,6 @@ class MaskLesson(Lesson):
             if rng.random() < self.batches.immunostain_share:
                 rgb = colour.as_immunostain(rgb, labels[::2, ::2], rng)
         else:
-            assert example.points_px is not None
             targets = mask_targets.from_clicks(view.of_points(example.points_px), side_px, self.mpp)
         rgb = colour.restain(rgb, rng, self.batches.stain_strength * min(1, rng.uniform(0, 1.5)))
         return colour.rescan(rgb, rng), *targets

@@ -25,8 +25,8 @@ class Targets(NamedTuple):
 
 def from_masks(fine_labels: np.ndarray, mpp: float) -> Targets:
     """`fine_labels` has twice the resolution of the network's grid, whose pixel is `mpp`."""
-    rows, columns = np.nonzero(fine_labels)
-    ids = fine_labels[rows, columns]
+    rows, columns = np.divmod(np.flatnonzero(fine_labels > 0), fine_labels.shape[1])
+    ids = fine_labels[rows, columns].astype(np.intp)
     count = int(fine_labels.max()) + 1
     area = np.bincount(ids, minlength=count).clip(1)
 
@@ -40,7 +40,7 @@ def from_masks(fine_labels: np.ndarray, mpp: float) -> Targets:
     yy, xx, xy = mean(dy * dy) + 1, mean(dx * dx) + 1, mean(dy * dx)
 
     quarters = np.stack([fine_labels[i::2, j::2] for i in (0, 1) for j in (0, 1)])
-    labels = quarters.max(axis=0)
+    labels = quarters.max(axis=0).astype(np.intp)
     inside = labels > 0
     grid_y, grid_x = np.indices(labels.shape)
     dy, dx = (centre_y[labels] - grid_y) * inside, (centre_x[labels] - grid_x) * inside
@@ -60,10 +60,10 @@ def from_masks(fine_labels: np.ndarray, mpp: float) -> Targets:
 
 def from_clicks(points_px: np.ndarray, side_px: int, mpp: float) -> Targets:
     """Clicks, as (x, y), say where centres are and little about outlines."""
-    centres = np.indices((side_px, side_px), np.float32)[::-1] + 0.5
-    distance_um = np.full((side_px, side_px), np.inf, np.float32)
-    for x, y in points_px[(np.abs(points_px - side_px / 2) < side_px * 0.7).all(axis=1)]:
-        np.minimum(distance_um, np.hypot(centres[0] - x, centres[1] - y) * mpp, out=distance_um)
+    centres_px, reach_px = np.arange(side_px, dtype=np.float32) + 0.5, _SURE_BACKGROUND_UM / mpp
+    near = points_px[(np.abs(points_px - side_px / 2) < side_px / 2 + reach_px).all(axis=1)]
+    across, down = (centres_px - near.T[..., None].astype(np.float32)) ** 2
+    distance_um = mpp * np.sqrt((down[:, :, None] + across[:, None]).min(axis=0, initial=np.inf))
     clicked = distance_um < 1
     known = clicked | (distance_um > _SURE_BACKGROUND_UM)
     centre = np.exp(-(distance_um**2) / (2 * _CLICK_SIGMA_UM**2))

@@ -1,0 +1,15 @@
+"""Tuning of the C allocator for work that frees and asks for the same large arrays again."""
+
+import ctypes
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_KEPT_BYTES = 512 << 20
+
+
+def keep_freed_memory() -> None:
+    """By default glibc hands each large array back, and every page faults again on the next."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+        libc.mallopt(_M_MMAP_THRESHOLD, _KEPT_BYTES)

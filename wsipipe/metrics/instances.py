@@ -1,0 +1,93 @@
+"""Scores of predicted nuclei against true ones, from one table of pairwise intersections."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array, hstack
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+from scipy.spatial import KDTree
+
+
+class _Overlaps(NamedTuple):
+    """Areas of all instances, and the pairs that intersect, sorted by truth then prediction."""
+
+    true_areas: np.ndarray
+    predicted_areas: np.ndarray
+    true: np.ndarray
+    predicted: np.ndarray
+    intersection: np.ndarray
+
+    @property
+    def area_sums(self) -> np.ndarray:
+        return self.true_areas[self.true] + self.predicted_areas[self.predicted]
+
+    @property
+    def iou(self) -> np.ndarray:
+        return self.intersection / (self.area_sums - self.intersection)
+
+    def jaccard(self, pairs: np.ndarray) -> float:
+        union = (self.area_sums - self.intersection)[pairs].sum()
+        union += np.delete(self.true_areas, self.true[pairs]).sum()
+        union += np.delete(self.predicted_areas, self.predicted[pairs]).sum()
+        return self.intersection[pairs].sum() / union
+
+
+def _overlaps(truth: np.ndarray, prediction: np.ndarray) -> _Overlaps:
+    true_ids, true_areas = np.unique(truth[truth > 0], return_counts=True)
+    predicted_ids, predicted_areas = np.unique(prediction[prediction > 0], return_counts=True)
+    both = (truth > 0) & (prediction > 0)
+    width = max(len(predicted_ids), 1)
+    codes = np.searchsorted(true_ids, truth[both]) * width
+    codes += np.searchsorted(predicted_ids, prediction[both])
+    pairs, intersection = np.unique(codes, return_counts=True)
+    return _Overlaps(true_areas, predicted_areas, pairs // width, pairs % width, intersection)
+
+
+def _best_per(owner: np.ndarray, merit: np.ndarray) -> np.ndarray:
+    """The index of each owner's best pair; ties go to the earlier one."""
+    order = np.lexsort((-merit, owner))
+    return order[np.unique(owner[order], return_index=True)[1]]
+
+
+def _one_to_one(rows: np.ndarray, columns: np.ndarray, merit: np.ndarray) -> np.ndarray:
+    """The indices of the pairs, no two sharing a row or column, of greatest total merit."""
+    if not len(rows):
+        return np.zeros(0, int)
+    # Each row gets a spare column of no merit, so that a full matching always exists.
+    table = csr_array((merit + 1, (rows, columns)))
+    padded = hstack([table, eye_array(table.shape[0])], format="csr")
+    _, partners = min_weight_full_bipartite_matching(padded, maximize=True)
+    return np.flatnonzero(partners[rows] == columns)
+
+
+def instance_scores(truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
+    """Dice_obj, AJI, AJI+, DQ, SQ and PQ of two label images. Two empty images score 1."""
+    table = _overlaps(truth, prediction)
+    counts = len(table.true_areas), len(table.predicted_areas)
+    if 0 in counts:
+        names = ("dice_obj", "aji", "aji_plus", "dq", "sq", "pq")
+        return dict.fromkeys(names, float(counts == (0, 0)))
+    dice_obj = 0.0
+    for owner, areas in ((table.true, table.true_areas), (table.predicted, table.predicted_areas)):
+        best = _best_per(owner, table.intersection)
+        dice = 2 * table.intersection[best] / table.area_sums[best]
+        dice_obj += (areas[owner[best]] * dice).sum() / areas.sum() / 2
+    matched = table.iou[table.iou > 0.5]
+    dq, sq = 2 * len(matched) / sum(counts), matched.sum() / max(len(matched), 1)
+    return {
+        "dice_obj": float(dice_obj),
+        "aji": float(table.jaccard(_best_per(table.true, table.iou))),
+        "aji_plus": float(table.jaccard(_one_to_one(table.true, table.predicted, table.iou))),
+        "dq": dq,
+        "sq": float(sq),
+        "pq": float(dq * sq),
+    }
+
+
+def detection_scores(truth: np.ndarray, found: np.ndarray, radius: float) -> dict[str, float]:
+    """F1 of (N, 2) points paired one to one within `radius`, and the count's relative error."""
+    near = KDTree(truth).sparse_distance_matrix(KDTree(found), radius, output_type="ndarray")
+    hits = len(_one_to_one(near["i"], near["j"], np.ones(len(near))))
+    total = len(truth) + len(found)
+    bias = (len(found) - len(truth)) / max(len(truth), 1)
+    return {"f1": 2 * hits / total if total else 1.0, "count_error": abs(bias), "count_bias": bias}

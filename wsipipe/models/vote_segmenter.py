@@ -1,0 +1,45 @@
+"""The `fast` network with its instance step."""
+
+from typing import Protocol
+
+import numpy as np
+
+from wsipipe.models.devices import Precision
+from wsipipe.models.spec import ModelSpec, VoteThresholds
+from wsipipe.models.weights import ModelFile
+from wsipipe.nuclei.masks import Found
+from wsipipe.nuclei.votes import instances_from_votes
+from wsipipe.settings import validated
+
+
+class Engine(Protocol):
+    precision: str
+
+    def __call__(self, rgb: np.ndarray) -> np.ndarray: ...
+
+
+class VoteSegmenter:
+    def __init__(self, engine: Engine, spec: ModelSpec) -> None:
+        assert spec.mpp
+        self.engine, self.precision = engine, engine.precision
+        self.thresholds = validated(VoteThresholds, spec.thresholds, "thresholds")
+        self.min_area_px = self.thresholds.min_area_um2 / spec.mpp**2
+
+    def __call__(self, rgb: np.ndarray, upscale: int) -> Found:
+        maps = self.engine(rgb).reshape(4, rgb.shape[0] // 2, 2, rgb.shape[1] // 2, 2)
+        foreground = self.thresholds.foreground
+        found = instances_from_votes(
+            maps, foreground=foreground, min_area_px=self.min_area_px, upscale=upscale
+        )
+        return found.select(found.confidence >= self.thresholds.min_confidence)
+
+
+def load(model: ModelFile, device: str, precision: Precision) -> VoteSegmenter:
+    if device == "cpu":
+        from wsipipe.models.openvino_engine import OpenVinoEngine
+
+        return VoteSegmenter(OpenVinoEngine(model, precision), model.spec)
+    from wsipipe.models.networks import load_network
+    from wsipipe.models.torch_engine import TorchEngine
+
+    return VoteSegmenter(TorchEngine(load_network(model), device, precision), model.spec)
