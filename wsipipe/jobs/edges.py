@@ -1,0 +1,173 @@
+"""Predict edge maps for many images, and score them."""
+
+from functools import lru_cache, partial
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from upath import UPath
+
+from wsipipe.annotations.files import OUTLINE_SUFFIXES, read_annotations
+from wsipipe.annotations.pictures import PICTURE_SUFFIXES
+from wsipipe.errors import ModelError, SlideError, UsageError
+from wsipipe.geometry import Box
+from wsipipe.jobs.batch import Item, run_batch, run_items
+from wsipipe.jobs.compute import Compute
+from wsipipe.jobs.correct_files import real_path
+from wsipipe.jobs.flow import one_task
+from wsipipe.jobs.inputs import Inputs, Pair, pair_by_name, slide_inputs
+from wsipipe.jobs.ledger import Ledger, Row, Table
+from wsipipe.jobs.needs import Needs
+from wsipipe.llpc.edge_maps import LARGEST_MAP_PIXELS, edge_map, rings_of
+from wsipipe.metrics.edges import LARGEST_TOLERANCE_PX, edge_counts, edge_scores
+from wsipipe.models.devices import Device, choose_device
+from wsipipe.models.edge_networks import predict_edges
+from wsipipe.models.networks import load_network
+from wsipipe.models.torch_engine import fold_batch_norms
+from wsipipe.models.weights import ModelFile, model_path
+from wsipipe.settings import validated
+from wsipipe.slides.slide import Slide
+from wsipipe.storage import Location, as_path, fingerprint, redacted, write_bytes
+
+STATUS = Table("status.csv", ("image", "status", "width", "height", "message"))
+_PREDICTION_S = 0.5
+_SCORING_S = 0.02
+
+
+def _open_whole(path: UPath) -> Slide:
+    slide = Slide.open(path)
+    if slide.height * slide.width > LARGEST_MAP_PIXELS:
+        raise SlideError(
+            f"{slide}: {slide.width} × {slide.height} is past the limit of {LARGEST_MAP_PIXELS:,} "
+            "pixels for an edge map. Cut it into smaller images."
+        )
+    return slide
+
+
+@lru_cache(maxsize=1)
+def _network(model: UPath, sha256: str, device: Device) -> Any:
+    file = ModelFile.read(model)
+    if file.sha256 != sha256:
+        raise ModelError(f"{redacted(model)}: the model changed during the run. Run it again.")
+    network = fold_batch_norms(load_network(file))
+    return network.to(choose_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _predict(image: UPath, target: UPath, model: UPath, sha256: str, device: Device) -> Row:
+    slide = _open_whole(image)
+    shape = slide.height, slide.width
+    edges = predict_edges(_network(model, sha256, device), shape, slide.read_intact)
+    write_bytes(target, cv2.imencode(".png", edges)[1].tobytes())
+    return {"width": slide.width, "height": slide.height}
+
+
+def _require_replaceable(targets: list[UPath], images: list[UPath], out: UPath) -> None:
+    """Edge maps are named as their images are, so a slip of `out` would replace images."""
+    inputs, own = set(map(real_path, images)), Ledger(out, STATUS).rows
+    for target in targets:
+        if real_path(target) in inputs or (target.stem not in own and target.exists()):
+            raise UsageError(
+                f"{redacted(target)}: is no edge map of an earlier run, so it won't be replaced. "
+                "Choose another output folder."
+            )
+
+
+def detect_edges(
+    images: Inputs,
+    out: Location,
+    *,
+    model: Location,
+    device: Device = "auto",
+    compute: Compute = Compute(),
+) -> list[Row]:
+    """Write `out/NAME.png` for each image, in which 255 is a certain edge, and return their rows.
+
+    `model` comes from a recipe with `task: edges`. Finished images are not done again.
+    """
+    folder, weights, device = as_path(out), model_path(model), validated(Device, device, "device")
+    file = ModelFile.read(weights)
+    if file.spec.family != "edges":
+        raise ModelError(f"{redacted(model)}: finds nuclei. Train a model with `task: edges`.")
+    inputs = slide_inputs(images, exclude=folder)
+    targets = [folder / f"{image.name}.png" for image in inputs]
+    _require_replaceable(targets, [image.path for image in inputs], folder)
+    items = [
+        Item(
+            image.name,
+            partial(one_task, _predict, image.path, target, weights, file.sha256, device),
+            partial(_prediction_key, image.path, file.sha256),
+            [target],
+            _PREDICTION_S,
+        )
+        for image, target in zip(inputs, targets, strict=True)
+    ]
+    needs = Needs(readable=(weights,), device=device, modules=(__name__,))
+    return run_batch("Finding edges", items, folder, STATUS, compute, needs=needs)
+
+
+def _prediction_key(image: UPath, sha256: str) -> tuple[str, str]:
+    return fingerprint(image), sha256
+
+
+def _levels(path: UPath, name: str, shape: tuple[int, int] | None) -> np.ndarray:
+    """An edge map as uint8. Outlines are drawn at their own image's size, or else at `shape`."""
+    if not path.name.lower().endswith(OUTLINE_SUFFIXES):
+        slide = _open_whole(path)
+        return slide.read_intact(Box(0, 0, slide.height, slide.width))[..., 0]
+    annotations = read_annotations(path, image=name)
+    shape = annotations.image_shape or shape
+    if shape is None or shape[0] * shape[1] > LARGEST_MAP_PIXELS:
+        raise annotations.error("its image's size is unknown or too large. Give edge maps instead.")
+    return edge_map(rings_of(annotations), shape)
+
+
+def _count(pair: Pair, tolerance_px: float, device: Device) -> Row:
+    if pair.first is None or pair.second is None:
+        missing = "truth" if pair.first is None else "prediction"
+        raise SlideError(
+            f"{redacted(pair.first or pair.second)}: no {missing} has its name. Add one."
+        )
+    predicted = _levels(pair.second, pair.name, None)
+    truth = _levels(pair.first, pair.name, predicted.shape)
+    if truth.shape != predicted.shape:
+        sizes = [f"{width} × {height}" for height, width in (predicted.shape, truth.shape)]
+        raise SlideError(
+            f"{redacted(pair.second)}: is {sizes[0]}, but its truth is {sizes[1]}. "
+            "Give maps of one size."
+        )
+    found, true = (torch.tensor(a, device=choose_device(device)) for a in (predicted, truth))
+    counts = edge_counts(found / 255, true > 0, tolerance_px)
+    return {**edge_scores(counts[None]), "_counts": counts}
+
+
+def evaluate_edges(
+    truth: Location,
+    predicted: Location,
+    *,
+    tolerance_px: float = 0,
+    device: Device = "auto",
+    compute: Compute = Compute(),
+) -> dict[str, Any]:
+    """Score edge probability maps against true edge maps or outlines, paired by name.
+
+    Returns `images`, a row for each, and `pooled`: ODS, OIS and AP over all that could be scored.
+    An edge is right within `tolerance_px` of a true one; 0 is the paper's exact overlap.
+    """
+    if not 0 <= tolerance_px <= LARGEST_TOLERANCE_PX:
+        raise UsageError(f"The tolerance is {tolerance_px}. Give 0 to {LARGEST_TOLERANCE_PX} px.")
+    device, suffixes = validated(Device, device, "device"), PICTURE_SUFFIXES + OUTLINE_SUFFIXES
+    pairs = pair_by_name(truth, predicted, first_suffixes=suffixes, second_suffixes=suffixes)
+    items = [
+        Item(pair.name, partial(one_task, _count, pair, tolerance_px, device), cost_s=_SCORING_S)
+        for pair in pairs
+    ]
+    rows = {
+        item.name: row for item, row in run_items("Scoring", items, compute, Needs(device=device))
+    }
+    counts = [row.pop("_counts") for row in rows.values() if "_counts" in row]
+    return {
+        "tolerance_px": tolerance_px,
+        "images": [{"image": pair.name, **rows[pair.name]} for pair in pairs],
+        "pooled": edge_scores(np.stack(counts)) if counts else {},
+    }
