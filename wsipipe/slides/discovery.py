@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from upath import UPath
 
@@ -44,21 +44,27 @@ def _slides_in(folder: UPath, visited: set[str]) -> Iterator[UPath]:
     visited.add(real)
     entries = sorted((e for e in folder.iterdir() if not e.name.startswith(".")), key=str)
     names = {entry.name for entry in entries}
-    if "run.json" in names and names & _RESULT_FILES:
+    if names & _RESULT_FILES and names & {"run.json", "tissue.png"}:
         return
     parts = {part.name for entry in entries for part in _companions(entry, entries)}
-    series = set()
-    for entry in entries:
+    for entry in one_per_series(entries):
         if entry.name in parts or entry.name in (*_RESULT_FILES, "__MACOSX"):
             continue
-        if entry.suffix.lower() == ".dcm" and entry.is_file():
-            if (uid := _series_uid(entry)) not in series:
-                series.add(uid)
-                yield entry
-        elif is_slide(entry):
+        if is_slide(entry):
             yield entry
         elif entry.is_dir():
             yield from _slides_in(entry, visited)
+
+
+def one_per_series(paths: Iterable[UPath]) -> Iterator[UPath]:
+    """The paths, less each DICOM file that an earlier one's series already holds."""
+    seen = set()
+    for path in paths:
+        if path.suffix.lower() == ".dcm":
+            if (series := (path.parent, _series_uid(path))) in seen:
+                continue
+            seen.add(series)
+        yield path
 
 
 def _companions(slide: UPath, beside: list[UPath]) -> list[UPath]:
@@ -88,7 +94,7 @@ def _series_uid(path: UPath) -> bytes:
 def slide_fingerprint(path: UPath) -> str:
     """A key that changes when any of the slide's files is replaced. It reads no pixels."""
     suffix = path.suffix.lower()
-    if is_zarr(path):
+    if suffix == ".zarr" or (suffix not in SUFFIXES and path.is_dir()):
         return _folder_fingerprint(path)
     if suffix == ".mrxs":
         return digest(fingerprint(path), _folder_fingerprint(path.with_suffix("")))

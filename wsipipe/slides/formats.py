@@ -3,9 +3,10 @@
 from upath import UPath
 
 from wsipipe.errors import SlideError
-from wsipipe.slides.discovery import is_zarr
+from wsipipe.slides.discovery import find_slides, is_zarr
 from wsipipe.slides.plain import PLUGINS, open_plain
 from wsipipe.slides.pyramid import Pyramid
+from wsipipe.storage import is_local
 
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
@@ -15,6 +16,8 @@ def open_pyramid(path: UPath) -> Pyramid:
         from wsipipe.slides.ome_zarr import open_ome_zarr
 
         return open_ome_zarr(path)
+    if is_local(path) and path.is_dir():
+        path = _dicom_series_in(path)
     head = path.fs.cat_file(path.path, 0, 132)
     if not head:
         raise SlideError("the file is empty. Copy it again.")
@@ -31,3 +34,10 @@ def open_pyramid(path: UPath) -> Pyramid:
     from wsipipe.slides.vendors import open_vendor
 
     return open_vendor(path)
+
+
+def _dicom_series_in(folder: UPath) -> UPath:
+    slides = find_slides(folder)
+    if [slide.suffix.lower() for slide in slides] != [".dcm"]:
+        raise SlideError("it is a folder, not one slide. Name a slide in it.")
+    return slides[0]

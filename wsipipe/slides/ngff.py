@@ -1,17 +1,23 @@
 """Creating OME-Zarr multiscale images: RGB slides and label maps, in versions 0.4 and 0.5."""
 
+import re
 from typing import Any, Literal
 
 import numcodecs
 import zarr
 from upath import UPath
 from zarr.abc.store import Store
-from zarr.codecs import BloscCodec
+from zarr.codecs import ZstdCodec
 from zarr.storage import FsspecStore, LocalStore
 
-from wsipipe.storage import is_local
+from wsipipe.storage import is_local, write_bytes
 
 Version = Literal["0.4", "0.5"]
+VERSIONS: tuple[Version, ...] = ("0.4", "0.5")
+CHUNK_PX = 512
+
+COPY_ATTRIBUTE = "wsipipe"
+"""Marks a slide that `convert` wrote. Every chunk of such a copy is stored."""
 
 _CHANNELS = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
 
@@ -22,7 +28,7 @@ def store_at(path: UPath, *, read_only: bool = False) -> Store:
     return FsspecStore.from_url(str(path), dict(path.storage_options), read_only=read_only)
 
 
-def level_shapes(shape: tuple[int, int], smallest_px: int) -> list[tuple[int, int]]:
+def level_shapes(shape: tuple[int, int], smallest_px: int = CHUNK_PX) -> list[tuple[int, int]]:
     """Halve, rounding up, until no side is longer than `smallest_px`."""
     shapes = [shape]
     while max(shapes[-1]) > smallest_px:
@@ -38,7 +44,7 @@ def create_multiscale(
     kind: Literal["rgb", "labels"],
     name: str,
     version: Version = "0.5",
-    chunk_px: int = 512,
+    chunk_px: int = CHUNK_PX,
     shard_px: int = 4096,
     attributes: dict[str, Any] | None = None,
 ) -> list[zarr.Array]:
@@ -62,6 +68,8 @@ def create_multiscale(
         zarr_format=2 if version == "0.4" else 3,
         attributes=ome | (attributes or {}),
     )
+    if is_rgb and version == "0.4":
+        write_bytes(path / "OME" / "METADATA.ome.xml", _ome_xml(shape, mpp))
     return [
         group.create_array(str(index), **_layout(each, is_rgb, version, chunk_px, shard_px))
         for index, each in enumerate(shapes)
@@ -100,6 +108,16 @@ def _metadata(levels: int, mpp: float | None, is_rgb: bool, name: str) -> dict[s
     }
 
 
+def _ome_xml(shape: tuple[int, int], mpp: float | None) -> bytes:
+    """QuPath takes the pixel size from this file alone."""
+    import tifffile
+
+    xml = tifffile.OmeXml()
+    sizes: dict[str, Any] = {"PhysicalSizeX": mpp, "PhysicalSizeY": mpp} if mpp else {}
+    xml.addimage("uint8", (3, *shape), (3, 1, 1, *shape, 1), axes="CYX", **sizes)
+    return re.sub("(<TiffData[^>]*>)+", "<MetadataOnly/>", xml.tostring(declaration=True)).encode()
+
+
 def _layout(
     shape: tuple[int, int], is_rgb: bool, version: Version, chunk_px: int, shard_px: int
 ) -> dict[str, Any]:
@@ -118,6 +136,6 @@ def _layout(
     shard = (min(shard_px, -(-side // chunk_px) * chunk_px) for side in shape)
     return layout | {
         "shards": (*channels, *shard),
-        "compressors": BloscCodec(cname="zstd", clevel=1, shuffle="noshuffle"),
+        "compressors": ZstdCodec(level=1, checksum=True),
         "dimension_names": ("c",) * is_rgb + ("y", "x"),
     }

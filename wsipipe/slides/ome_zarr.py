@@ -1,5 +1,6 @@
 """Reading OME-Zarr 0.4 and 0.5 images, local or at a URL."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,14 +8,34 @@ import cv2
 import numpy as np
 import zarr
 from upath import UPath
+from zarr.abc.store import Store
+from zarr.storage import StorePath, WrapperStore
 
 from wsipipe.errors import SlideError
 from wsipipe.geometry import Box
-from wsipipe.slides.ngff import store_at
-from wsipipe.slides.pyramid import Level, Pixels, Pyramid, as_rgb, check_channels, in_microns
+from wsipipe.slides.ngff import COPY_ATTRIBUTE, store_at
+from wsipipe.slides.pyramid import (
+    DEEP_SAMPLES_NOTE,
+    Level,
+    Pixels,
+    Pyramid,
+    as_rgb,
+    check_channels,
+    check_size,
+    in_microns,
+)
 from wsipipe.slides.resampling import shrunk
 
 _DECODING_ERRORS = (ValueError, RuntimeError, EOFError)
+
+
+class _CompleteStore(WrapperStore[Store]):
+    """Zarr reads a missing chunk as blank. In a copy that had them all, it is damage."""
+
+    async def get(self, key: str, *args: Any, **kwargs: Any) -> Any:
+        if (data := await super().get(key, *args, **kwargs)) is None:
+            raise ValueError(f"{key} is missing")
+        return data
 
 
 class _ZarrLevel(Level):
@@ -27,6 +48,8 @@ class _ZarrLevel(Level):
         chunks = dict(zip(axes, array.chunks, strict=True))
         super().__init__((sizes["y"], sizes["x"]), (chunks["y"], chunks["x"]))
         check_channels(sizes.get("c", 1), array.dtype)
+        planes_in_chunk = math.prod(n for axis, n in chunks.items() if axis not in "cyx")
+        check_size(self.shape, (planes_in_chunk * chunks["y"], chunks["x"]))
         self._array, self._sizes = array, sizes
 
     def read(self, box: Box, shrink: int) -> Pixels:
@@ -69,7 +92,12 @@ def open_ome_zarr(path: UPath) -> Pyramid:
     ]
     if any(n > 1 for a, n in zip(axes, arrays[0].shape, strict=True) if a not in "cyx"):
         notes.append("only the middle of the file's planes is read")
-    ours: Any = group.attrs.get("wsipipe", {})
+    if arrays[0].dtype.itemsize > 1:
+        notes.append(DEEP_SAMPLES_NOTE)
+    ours: Any = group.attrs.get(COPY_ATTRIBUTE, {})
+    if ours:
+        store = _CompleteStore(group.store)
+        arrays = [zarr.Array(zarr.AsyncArray(a.metadata, StorePath(store, a.path))) for a in arrays]
     left, top = ours.get("bounds_offset_px", (0, 0))
     return Pyramid(
         reader="zarr",

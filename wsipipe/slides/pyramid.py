@@ -16,6 +16,8 @@ MAX_SIDE_PX = 500_000
 MAX_UNDIVIDED_PX = 20_000**2
 """The largest plain image, tile, strip or chunk: each has to be decoded in one piece."""
 
+DEEP_SAMPLES_NOTE = "its 16-bit samples are read as 8 bits"
+
 _KEPT_BYTES = 256 << 20
 _MICRONS_IN = {
     "nm": 1e-3, "nanometer": 1e-3,
@@ -86,12 +88,12 @@ class Level:
         if all(t <= side * shrink for t, side in zip(self.tile, box.shape, strict=True)):
             yield from zip(tiles, self.decode(tiles, shrink), strict=True)
             return
-        before = self._kept
+        before = self._kept  # other threads may be reading it, so it is replaced, never changed
         kept = {(tile, shrink): before[tile, shrink] for tile in tiles if (tile, shrink) in before}
-        self._kept = before = dict(kept)  # other threads may be reading, so never change it
-        room = max(1, _KEPT_BYTES * shrink**2 // (3 * math.prod(self.tile)))
+        self._kept = before = dict(kept)
         yield from ((tile, pixels) for (tile, _), pixels in before.items())
         missing = [tile for tile in tiles if (tile, shrink) not in before]
+        room = max(1, _KEPT_BYTES * shrink**2 // (3 * math.prod(self.tile)))
         for tile, pixels in zip(missing, self.decode(missing, shrink), strict=True):
             if len(kept) < room:
                 kept[tile, shrink] = pixels

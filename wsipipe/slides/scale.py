@@ -22,12 +22,16 @@ class Scale(NamedTuple):
     fault: str | None = None
 
 
+def check_given(*mpps: float | None) -> None:
+    for mpp in mpps:
+        if mpp is not None and not 0 < mpp < math.inf:
+            raise UsageError(f"µm/px must be a positive number, not {mpp}.")
+
+
 def choose_scale(
     stated_xy: tuple[float, float] | None, fallback: float | None, forced: float | None
 ) -> Scale:
-    for given in (fallback, forced):
-        if given is not None and not 0 < given < math.inf:
-            raise UsageError(f"µm/px must be a positive number, not {given}.")
+    check_given(fallback, forced)
     if forced is not None:
         return _given(forced, "forced")
     if stated_xy and all(PLAUSIBLE_MPP[0] <= side <= PLAUSIBLE_MPP[1] for side in stated_xy):
@@ -48,11 +52,10 @@ def _stated(x: float, y: float, fallback: float | None) -> Scale:
     mpp = x if x == y else math.sqrt(x * y)
     notes = () if fallback is None else (f"--mpp is unused: the file states {mpp:.4g} µm/px",)
     override = "If the file is wrong, give the true value with --force-mpp or in a manifest."
-    fault = None
-    if mpp > COARSEST_MPP_FOR_NUCLEI:
-        fault = f"{_too_coarse(mpp)} {override}"
-    elif max(x / y, y / x) > _MAX_ASPECT:
-        fault = f"its pixels are not square ({x:.4g} × {y:.4g} µm). Resample it. {override}"
+    if max(x / y, y / x) > _MAX_ASPECT:
+        cause = f"its pixels are not square ({x:.4g} × {y:.4g} µm)"
+        return Scale(None, "none", fault=f"{cause}. Resample it. {override}")
+    fault = f"{_too_coarse(mpp)} {override}" if mpp > COARSEST_MPP_FOR_NUCLEI else None
     return Scale(mpp, "file", notes, fault)
 
 

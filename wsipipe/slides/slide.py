@@ -209,8 +209,6 @@ def _blaming(path: UPath | None) -> Iterator[None]:
         raise SlideError(f"{_name(path)}: {error}") from None
     except FileNotFoundError:
         raise SlideError(f"{_name(path)}: no such file. Check the path.") from None
-    except IsADirectoryError:
-        raise SlideError(f"{_name(path)}: it is a folder. Name a slide in it.") from None
     except PermissionError:
         raise SlideError(f"{_name(path)}: permission denied. Get read access to it.") from None
     except MemoryError:

@@ -9,7 +9,7 @@ from tifffile import RESUNIT, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 from upath import UPath
 
 from wsipipe.errors import SlideError
-from wsipipe.slides.pyramid import Pyramid, in_microns
+from wsipipe.slides.pyramid import DEEP_SAMPLES_NOTE, Pyramid, in_microns
 from wsipipe.slides.tiff_tiles import TiffLevel
 from wsipipe.storage import is_local
 
@@ -29,19 +29,26 @@ def open_tiff(path: UPath) -> Pyramid | None:
     with path.fs.open(path.path, "rb", **options) as file, TiffFile(file, name=path.name) as tiff:
         if not len(tiff.pages):
             raise ValueError("it holds no image")
-        is_trestle = tiff.pages.first.software.startswith("MedScan")
-        if tiff.is_ndpi or tiff.is_scn or tiff.is_bif or tiff.is_philips or is_trestle:
+        if _needs_openslide(tiff.pages.first):
             return None
         images = [s for s in tiff.series if not _SIDE_IMAGE.match(s.name)] or tiff.series
         image = max(images, key=_area_px)
+        levels = [TiffLevel(path, _colour_pages(level)) for level in image.levels]
+        levels[0].coarser = levels[1] if levels[1:] else None
         return Pyramid(
             reader="tifffile",
             format={"svs": "Aperio SVS", "ome": "OME-TIFF"}.get(image.kind, "TIFF"),
-            levels=[TiffLevel(path, _colour_pages(level)) for level in image.levels],
+            levels=levels,
             mpp_xy=_described_mpp(tiff, image) or _tagged_mpp(tiff, image.keyframe),
             has_icc_profile="InterColorProfile" in image.keyframe.tags,
             notes=_notes(image, images),
         )
+
+
+def _needs_openslide(page: TiffPage) -> bool:
+    is_ventana = page.is_bif or "<iScan" in str(page.tags.valueof("XMP"))
+    is_trestle = page.software.startswith("MedScan")
+    return page.is_ndpi or page.is_scn or page.is_philips or is_ventana or is_trestle
 
 
 def _area_px(series: TiffPageSeries) -> int:
@@ -71,7 +78,7 @@ def _colour_pages(series: TiffPageSeries) -> list[TiffPage | TiffFrame]:
 
 
 def _notes(image: TiffPageSeries, images: list[TiffPageSeries]) -> tuple[str, ...]:
-    notes = []
+    notes = [DEEP_SAMPLES_NOTE] if image.keyframe.bitspersample > 8 else []
     if (planes := len(image) // len(_colour_pages(image))) > 1:
         notes.append(f"only the middle of the file's {planes} planes is read")
     if image.kind == "ome" and len(images) > 1:
