@@ -1,6 +1,7 @@
 """Between rings of vertices and valid shapely areas."""
 
 from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import shapely
@@ -13,10 +14,11 @@ Vertices = NDArray[np.float64]
 Parts = tuple[tuple[Vertices, ...], ...]
 """The separate pieces of a shape. A piece of an area is its outer ring, then its holes."""
 
-Area = Polygon | MultiPolygon
+Area: TypeAlias = Polygon | MultiPolygon
 
 LARGEST_COORDINATE_PX = 4e6
 _ELLIPSE_VERTICES = 128
+_NOTHING = Polygon()
 
 
 def as_vertices(pairs: Sequence[Sequence[object]] | NDArray[np.generic]) -> Vertices:
@@ -81,7 +83,7 @@ def united(areas: Iterable[Area]) -> Area:
     filled = [area for area in areas if not area.is_empty]
     if len(filled) > 1:
         return shapely.union_all(filled)
-    return filled[0] if filled else Polygon()
+    return filled[0] if filled else _NOTHING
 
 
 def parts_of(area: Area) -> Parts:

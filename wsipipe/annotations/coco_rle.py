@@ -19,8 +19,8 @@ def decode(counts: str | Sequence[int], shape: tuple[int, int]) -> Parts:
     height, width = shape
     if lengths.sum() != height * width or (lengths < 0).any():
         raise ValueError(f"its runs don't add up to an image of {width} × {height}")
-    runs = np.cumsum(lengths)[: len(lengths) // 2 * 2].reshape(-1, 2)
-    runs = runs[runs[:, 0] < runs[:, 1]] - [0, 1]
+    spans = np.cumsum(lengths)[: len(lengths) // 2 * 2].reshape(-1, 2)
+    runs = spans[spans[:, 0] < spans[:, 1]] - np.array([0, 1])  # first and last pixel
     if not len(runs):
         return ()
     columns, rows = np.divmod(runs, height)

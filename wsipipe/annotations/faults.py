@@ -71,7 +71,7 @@ def flaw(shape: Shape) -> Fault | None:
     parts = shape.parts + shape.nucleus
     if (count := min(len(path) for part in parts for path in part)) < _fewest_points(shape):
         return _too_few(shape, count)
-    for polygon in polygons_of(parts) if shape.is_area else ():
+    for polygon in shape.polygons + polygons_of(shape.nucleus):
         if not polygon.is_valid:
             reason, _, place = shapely.is_valid_reason(polygon).rstrip("]").partition("[")
             x, y = map(float, place.split()[:2])

@@ -11,7 +11,6 @@ from wsipipe.annotations.areas import (
     closed,
     opened,
     parts_of,
-    polygons_of,
     rounded,
 )
 from wsipipe.annotations.classes import colour_of
@@ -60,9 +59,11 @@ def edit(document: Json | list[Json], annotations: Annotations) -> None:
         _geometries(document), annotations.shapes, strict=True
     ):
         if shape.is_edited:
-            geometry.update(_geometry("polygon", shape.parts, geometry["type"].startswith("Multi")))
+            geometry.update(_geometry(shape, geometry["type"].startswith("Multi")))
             if shape.nucleus:
-                feature["nucleusGeometry"].update(_geometry("polygon", shape.nucleus))
+                feature["nucleusGeometry"].update(
+                    _geometry(Shape(shape.index, parts=shape.nucleus))
+                )
 
 
 def _geometries(document: Json | list[Json]) -> Iterator[tuple[int, Any, Any]]:
@@ -133,30 +134,31 @@ def _feature(shape: Shape) -> Json:
         properties["classification"] = {"name": shape.label, "color": colour_of(shape.label)}
     if shape.group is not None:
         properties["metadata"] = {"group_id": str(shape.group)}
-    feature = {"type": "Feature", "geometry": _geometry(shape.kind, shape.parts)}
+    feature = {"type": "Feature", "geometry": _geometry(shape)}
     if shape.nucleus:
-        feature["nucleusGeometry"] = _geometry("polygon", shape.nucleus)
+        feature["nucleusGeometry"] = _geometry(Shape(shape.index, parts=shape.nucleus))
     return feature | {"properties": properties}
 
 
-def _geometry(kind: Kind, parts: Parts, is_multiple: bool = False) -> Json:
+def _geometry(shape: Shape, is_multiple: bool = False) -> Json:
     pieces: list[Any]
-    if kind == "points":
-        name, pieces = "Point", rounded(parts[0][0])
-    elif kind == "line":
-        name, pieces = "LineString", [rounded(path) for (path,) in parts]
+    if shape.kind == "points":
+        name, pieces = "Point", rounded(shape.vertices)
+    elif shape.kind == "line":
+        name, pieces = "LineString", [rounded(path) for (path,) in shape.parts]
     else:
         name = "Polygon"
-        pieces = [[rounded(closed(ring)) for ring in part] for part in _importable(parts)]
+        pieces = [[rounded(closed(ring)) for ring in part] for part in _importable(shape)]
     if len(pieces) == 1 and not is_multiple:
         return {"type": name, "coordinates": pieces[0]}
     return {"type": f"Multi{name}", "coordinates": pieces}
 
 
-def _importable(parts: Parts) -> Parts:
+def _importable(shape: Shape) -> Parts:
     """QuPath snaps to its grid, and gives up on the whole file if a polygon is then invalid."""
-    drawn = shapely.MultiPolygon(polygons_of(parts))
+    drawn = shapely.multipolygons(shape.polygons)
     snapped = shapely.set_precision(drawn, _QUPATH_GRID_PX, mode="pointwise")
-    if drawn.is_valid and snapped.is_valid and all(len(r) >= 3 for part in parts for r in part):
-        return parts
-    return parts_of(shapely.set_precision(Shape(0, parts=parts).area, _QUPATH_GRID_PX))
+    rings = (ring for part in shape.parts for ring in part)
+    if shapely.is_valid([drawn, snapped]).all() and all(len(ring) >= 3 for ring in rings):
+        return shape.parts
+    return parts_of(shapely.set_precision(shape.area, _QUPATH_GRID_PX))

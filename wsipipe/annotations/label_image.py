@@ -27,11 +27,11 @@ def decode(content: bytes, path: UPath) -> NDArray[np.uint32]:
         pixels = np.atleast_2d(_pixels(content, path))
     except (OSError, ValueError, RuntimeError, EOFError, SyntaxError, MemoryError) as error:
         raise refusal(path, f"can't be read as an image ({error}). Save it again.") from None
-    if pixels.ndim > 2 and 1 in pixels.shape:
-        pixels = np.atleast_2d(pixels.squeeze())
     if pixels.ndim == 3 and pixels.shape[2] <= 4:
         colours = pixels[..., : 3 if pixels.shape[2] > 2 else 1]
         pixels = pixels[..., 0] if (colours == colours[..., :1]).all() else pixels
+    while pixels.ndim > 2 and len(pixels) == 1:
+        pixels = pixels[0]
     if pixels.ndim != 2:
         raise refusal(path, "has colours or several planes. Give a one-channel label image.")
     with np.errstate(invalid="ignore"):

@@ -32,15 +32,15 @@ _ALL_COLUMNS = _INDEX_COLUMNS + _QUPATH_COLUMNS + _MICRON_COLUMNS
 COLUMNS = tuple(name for pair in _ALL_COLUMNS for name in pair)
 
 _SURELY_AN_INDEX_ROWS = 3
+_LARGEST_BARE_CLASS = 50
+_SUMMARIES = {"total", "sum", "mean", "average", "sd", "min", "max"}
 
 
 def read(table: Table) -> list[Annotations]:
     """A QuPath table of several images gives one set of points for each."""
     if table.header:
         names, columns = _named_columns(table)
-        labels = table.texts(
-            table.find("class", "classification", "category", "counter", "label", "type")
-        )
+        labels = table.texts(_class_column(table))
     else:
         names, (columns, labels) = _INDEX_COLUMNS[0], _bare_columns(table)
     points = table.numbers(*columns)
@@ -67,17 +67,23 @@ def read(table: Table) -> list[Annotations]:
 
 
 def write(annotations: Annotations) -> bytes:
-    rows = [
+    rows: list[list[object]] = [
         [x, y, shape.label]
         for shape in annotations.shapes
         for x, y in rounded(shape.marks() - _TO_CORNER_PX)
     ]
     width = 3 if any(shape.label for shape in annotations.shapes) else 2
-    return table_bytes([row[:width] for row in [["x", "y", "class"], *rows]])
+    return table_bytes([["x", "y", "class"][:width], *(row[:width] for row in rows)])
 
 
 def _has(table: Table, *names: str) -> bool:
     return all(table.find(name) is not None for name in names)
+
+
+def _class_column(table: Table) -> int | None:
+    is_imagej = table.header[:2] == ["", "Label"]  # whose label is the image's title
+    names = ("class", "classification", "category", "counter", "type")
+    return table.find(*names) if is_imagej else table.find(*names, "label")
 
 
 def _named_columns(table: Table) -> tuple[tuple[str, str], Sequence[int]]:
@@ -103,17 +109,16 @@ def _bare_columns(table: Table) -> tuple[Sequence[int], list[str]]:
         raise refusal(table.path, f"has {len(filled)} columns and no header. {remedy}")
     if len(filled) == 3 and not np.isfinite(table.numbers(filled[0])).any():
         filled = [*filled[1:], filled[0]]
-    if len(filled) == 3 and (np.nan_to_num(table.numbers(filled[2])) > 255).any():
+    if len(filled) == 3 and (np.nan_to_num(table.numbers(filled[2])) > _LARGEST_BARE_CLASS).any():
         raise refusal(table.path, f"its third column could be y or a class. {remedy}")
     return filled[:2], table.texts(filled[2] if len(filled) == 3 else None)
 
 
 def _shape(table: Table, index: int, columns: Sequence[int], point: Vertices, label: str) -> Shape:
-    if (np.abs(point) <= LARGEST_COORDINATE_PX).all():
-        return Shape(index, "points", ((point,),), label=from_cell(label))
-    x, y = (table.rows[index][column] for column in columns)
-    return Shape(
-        index,
-        "points",
-        unreadable=f"line {table.lines[index]} has x {x!r} and y {y!r}, which is no point",
-    )
+    row, line = table.rows[index], table.lines[index]
+    if not _SUMMARIES.isdisjoint(map(str.casefold, row[: min(columns)])):
+        return Shape(index, "points", unreadable=f"line {line} is a summary of other rows")
+    if not all(abs(value) <= LARGEST_COORDINATE_PX for value in point[0].tolist()):
+        x, y = (row[column] for column in columns)
+        return Shape(index, "points", unreadable=f"line {line} has x {x!r} and y {y!r}")
+    return Shape(index, "points", ((point,),), label=from_cell(label))

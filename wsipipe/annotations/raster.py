@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from wsipipe.annotations.areas import Area, Parts, parts_of, polygons_of, repaired, united
 
 LARGEST_IMAGE_PIXELS = 2**28
+_MOST_BOXES_OVER_A_PIXEL = 50
 
 
 def row_runs(area: Area, shape: tuple[int, int]) -> NDArray[np.int64]:
@@ -82,5 +83,7 @@ def trace_labels(labels: NDArray[np.integer]) -> Iterator[tuple[int, Parts]]:
     values, starts = np.unique(labels[rows, columns], return_index=True)
     tops, lefts = np.minimum.reduceat(rows, starts), np.minimum.reduceat(columns, starts)
     bottoms, rights = np.maximum.reduceat(rows, starts), np.maximum.reduceat(columns, starts)
+    if ((bottoms - tops) * (rights - lefts)).sum() > _MOST_BOXES_OVER_A_PIXEL * labels.size:
+        raise ValueError("its values are scattered like a photograph's, not gathered in objects")
     for value, top, left, bottom, right in zip(values, tops, lefts, bottoms, rights, strict=True):
         yield int(value), trace(labels[top : bottom + 1, left : right + 1] == value, left, top)

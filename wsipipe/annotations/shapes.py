@@ -56,9 +56,14 @@ class Shape:
         return np.concatenate([np.empty((0, 2)), *(path for part in self.parts for path in part)])
 
     @cached_property
+    def polygons(self) -> list[shapely.Polygon]:
+        """Its parts as they were drawn, valid or not."""
+        return polygons_of(self.parts) if self.is_area else []
+
+    @cached_property
     def area(self) -> Area:
         """Always valid. Empty for points, lines and outlines that enclose nothing."""
-        return united(map(repaired, polygons_of(self.parts) if self.is_area else []))
+        return united(map(repaired, self.polygons))
 
     def marks(self) -> Vertices:
         """Its points; for an area its centroid, or another point inside if that falls outside."""

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from charset_normalizer import from_bytes
 from numpy.typing import NDArray
 from upath import UPath
 
@@ -19,6 +18,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 _DELIMITERS = ("\t", ";", ",")  # a tie goes to the one least likely to stand inside a cell
 _OPENING_ROWS = 200
+_END = "end"  # put after the last row, to show whether an open quotation has swallowed the rest
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"-?[12]?\d?\d(?<!^0)[.,]\d{3}")
 _WRITTEN_WITH = {
@@ -108,11 +108,13 @@ def read_table(location: Location, columns: Sequence[str]) -> Table:
 
 
 def parse_table(content: bytes, path: UPath, columns: Sequence[str]) -> Table:
-    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if text is None or "\0" in str(text):
+    from bs4.dammit import UnicodeDammit
+
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\0" in text:
         raise refusal(path, "is not a text table. Save it as CSV UTF-8.")
     try:
-        return _table(str(text), path, columns)
+        return _table(text, path, columns)
     except csv.Error as error:
         raise refusal(path, f"is not a CSV table ({error}). Check its quotation marks.") from None
 
@@ -142,7 +144,9 @@ def _table(text: str, path: UPath, columns: Sequence[str]) -> Table:
     starts = {d: _start(list(islice(_rows(text, d), _OPENING_ROWS)), keys) for d in _DELIMITERS}
     delimiter = max(_DELIMITERS, key=lambda d: starts[d][:2])
     has_header, _, start = starts[delimiter]
-    rows = list(_rows(text, delimiter))
+    *rows, (last_line, last) = _rows(f"{text}\n{_END}", delimiter)
+    if last != [_END]:
+        raise csv.Error(f"a quotation that opens on line {last_line} never closes")
     if not has_header:
         _require_bare_numbers(rows, start, path, columns)
     header = rows[start][1] if has_header else []
@@ -195,7 +199,7 @@ def _start(rows: list[Row], keys: set[str]) -> tuple[bool, int, int]:
 def _require_bare_numbers(rows: list[Row], start: int, path: UPath, columns: Sequence[str]) -> None:
     """A header that is not understood must not pass for a title: its order could be any."""
     above = rows[max(start - 1, 0)][1] if rows and start else []
-    if start < 0 or sum(map(bool, above)) >= 2:
+    if start < 0 or sum(map(bool, above)) >= 2 or any(map(_NUMBER.fullmatch, above)):
         raise refusal(
             path,
             f"has no column named {columns[0]!r} (found: {', '.join(above)[:80] or 'nothing'}). "

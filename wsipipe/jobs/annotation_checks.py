@@ -3,10 +3,10 @@
 from upath import UPath
 
 from wsipipe.annotations.faults import Fault, faults_of
+from wsipipe.annotations.folders import Inputs, listed_files
 from wsipipe.errors import UsageError
 from wsipipe.jobs.annotation_batches import ImageSearch, Located, map_files
 from wsipipe.jobs.compute import Compute
-from wsipipe.jobs.inputs import Inputs, listed_files
 from wsipipe.jobs.ledger import Row
 from wsipipe.results.csv_table import write_csv
 from wsipipe.storage import Location, as_path, redacted
@@ -32,7 +32,7 @@ def check_annotations(
         _require_own_report(out := as_path(out))
         files = [path for path in files if path != out]
     results = map_files("Checking", _check, files, compute, search)
-    rows = []
+    rows: list[Row] = []
     for path, result in zip(files, results, strict=True):
         cause = result["message"].removeprefix(f"{redacted(path)}: ")
         faults = [Fault(None, "unreadable", cause)] if cause else result["faults"]

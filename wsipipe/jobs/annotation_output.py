@@ -14,11 +14,11 @@ from wsipipe.annotations.content import refusal
 from wsipipe.annotations.faults import flaw, unusable
 from wsipipe.annotations.files import FORMATS, read_label_image, write_annotations
 from wsipipe.annotations.fitting import Fitted
+from wsipipe.annotations.folders import name_of, require_distinct_names
 from wsipipe.annotations.pictures import image_file_name
 from wsipipe.annotations.shapes import Annotations
 from wsipipe.errors import SlideError, UsageError
 from wsipipe.jobs.annotation_batches import ImageSearch, Located
-from wsipipe.jobs.inputs import name_of, require_distinct_names
 from wsipipe.jobs.ledger import Row
 from wsipipe.storage import write_bytes
 

@@ -7,6 +7,7 @@ from upath import UPath
 
 from wsipipe.annotations.classes import nucleus_label, numbered, read_classes, write_classes
 from wsipipe.annotations.files import FORMATS, read_unplaced
+from wsipipe.annotations.folders import Inputs, is_folder, name_of, named_files
 from wsipipe.annotations.pictures import IMAGE_SUFFIXES
 from wsipipe.errors import AnnotationError, UsageError
 from wsipipe.jobs.annotation_batches import NEEDS, ImageSearch, cost_s, map_files
@@ -14,7 +15,6 @@ from wsipipe.jobs.annotation_output import NUMBERS_CLASSES, Conversion
 from wsipipe.jobs.batch import Item, run_batch
 from wsipipe.jobs.compute import Compute
 from wsipipe.jobs.flow import one_task
-from wsipipe.jobs.inputs import Inputs, is_folder, name_of, named_files
 from wsipipe.jobs.ledger import Row, Table
 from wsipipe.jobs.lock import locked
 from wsipipe.storage import Location, as_path, fingerprint, redacted
