@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
@@ -70,13 +71,15 @@ def write_gallery(
     columns: Sequence[str] = (),
     notes: Sequence[str] = (),
     overview: Sequence[Picture] = (),
+    charts: Sequence[bytes] = (),
 ) -> UPath:
     """Write `out`/report.html, or report-2.html if the first is someone else's, and return it.
 
     The table has `columns`, then the rows' other keys that don't start with "_". Its first
     column names the row. Failed and partial rows come first, then those whose `_unusual` lists
     columns to highlight. `pictures` isn't asked about failed rows, whose files may be an
-    earlier run's. `notes` and `overview` stand above the table. All text is escaped.
+    earlier run's. `notes`, `overview` and the SVG `charts` stand above the table. All text is
+    escaped.
     """
     import jinja2  # Workers import this module for Picture alone.
 
@@ -92,6 +95,7 @@ def write_gallery(
         title=title,
         notes=notes,
         overview=overview,
+        charts=[b64encode(chart).decode() for chart in charts],
         tally=Counter(row["status"] for row in rows if "status" in row),
         columns=[key for key in keys if not key.startswith("_")],
         numeric={key for key in keys if any(_is_number(row.get(key)) for row in rows)},

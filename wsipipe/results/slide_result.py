@@ -1,0 +1,162 @@
+"""One slide's stored results: its table, label image and pictures of regions."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import shapely
+from upath import UPath
+
+from wsipipe.errors import ResultError, UsageError
+from wsipipe.geometry import Box
+from wsipipe.results import layout
+from wsipipe.storage import Location, redacted
+
+if TYPE_CHECKING:
+    import dask.array
+    from PIL.Image import Image
+
+    from wsipipe.slides.slide import Slide
+
+_BATCH_ROWS = 16_384
+_LARGEST_PLOT_PX = 2048
+_REACH_UM = 50
+"""How far outside a picture a nucleus's centre may be, and its outline still be drawn."""
+_NUDGE_PX = 1e-6, 1.618e-6
+
+
+def is_inside(area: shapely.Geometry, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Which points are in an area. One on a border belongs to just one of the two sides."""
+    shapely.prepare(area)
+    return shapely.contains_xy(area, np.float64(_NUDGE_PX[0]) + x, np.float64(_NUDGE_PX[1]) + y)
+
+
+class SlideResult:
+    """The results of one slide. Get one from `open_result`.
+
+    Coordinates are (x, y) in level-0 pixels from the slide's top left corner. `run` is the
+    content of run.json, and `summary` the slide's row of counts.csv.
+    """
+
+    def __init__(self, folder: UPath) -> None:
+        self.folder, self.name = folder, folder.name
+        try:
+            self.run: dict[str, Any] = json.loads((folder / layout.RUN).read_bytes())
+            layout.check_format(self.run, folder / layout.RUN)
+        except (FileNotFoundError, ValueError, KeyError):
+            raise self._unreadable(layout.RUN) from None
+        self.summary: dict[str, Any] = {"status": "ok", "message": ""} | self.run["summary"]
+        slide = self.run["slide"]
+        self.width, self.height, self.mpp = slide["width"], slide["height"], slide["mpp"]
+        self.label_downsample: float = self.run["label_downsample"]
+
+    def __repr__(self) -> str:
+        status, nuclei = self.summary["status"], self.summary["nuclei"]
+        return f"<SlideResult {self.name}: {status}, {nuclei:,} nuclei>"
+
+    def _unreadable(self, file_name: str) -> ResultError:
+        path = redacted(self.folder / file_name)
+        return ResultError(f"{path}: missing or damaged. Remove its folder and segment it again.")
+
+    def table(
+        self, columns: Sequence[str] | None = None, *, within: shapely.Geometry | None = None
+    ) -> pa.Table:
+        """A row for each nucleus, or for each whose centre is `within` a shapely area.
+
+        `geometry` holds outlines as WKB, and is most of the table's size.
+        """
+        return pa.concat_tables(self.batches(columns, within=within))
+
+    def batches(
+        self, columns: Sequence[str] | None = None, *, within: shapely.Geometry | None = None
+    ) -> Iterator[pa.Table]:
+        """`table` in at least one piece, reading only the parts of the file that are needed."""
+        try:
+            with (self.folder / layout.NUCLEI).open("rb") as file:
+                yield from _batches(pq.ParquetFile(file), columns, within)
+        except (FileNotFoundError, pa.ArrowInvalid):
+            raise self._unreadable(layout.NUCLEI) from None
+
+    def labels(self, level: int = 0) -> "dask.array.Array":
+        """Each pixel's nucleus id, or 0, as a lazy uint32 (rows, columns) array.
+
+        A pixel is `label_downsample * 2**level` level-0 pixels wide.
+        """
+        import dask.array
+
+        from wsipipe.slides.ngff import open_level
+
+        array = open_level(self.folder / layout.LABELS, level)
+        return dask.array.from_array(array, chunks=_LARGEST_PLOT_PX, name=False)
+
+    def plot(
+        self,
+        x: float = 0,
+        y: float = 0,
+        width: float | None = None,
+        height: float | None = None,
+        *,
+        slide: Location | None = None,
+    ) -> "Image":
+        """A picture of a region with its outlines and a scale bar, at most 2048 px wide.
+
+        (x, y) is its top left corner, and by default it reaches the slide's far edges.
+        Give `slide` if the slide has moved since it was segmented.
+        """
+        from PIL.Image import fromarray
+
+        from wsipipe.slides.slide import Slide
+
+        right = self.width if width is None else x + width
+        bottom = self.height if height is None else y + height
+        box = Box(*map(round, (y, x, bottom, right))).clipped(Box(0, 0, self.height, self.width))
+        if box.is_empty:
+            raise UsageError(f"{self.name}: no such region in {self.width} × {self.height} px.")
+        with Slide.open(slide or self.run["slide"]["path"]) as opened:
+            if (opened.width, opened.height) != (self.width, self.height):
+                raise ResultError(f"{opened}: not the size of {self.name}. Give the right slide.")
+            return fromarray(self.draw(opened, box))
+
+    def draw(self, slide: "Slide", box: Box) -> np.ndarray:
+        """The RGB of `plot`, from a slide that is open already."""
+        from wsipipe.results.drawing import draw_outlines, draw_scale_bar
+
+        downsample = 2 ** ((max(box.shape) - 1) // _LARGEST_PLOT_PX).bit_length()
+        shown = box.resampled(1 / downsample)
+        rgb = slide.read(shown, downsample).rgb.copy()
+        origin = shown.left * downsample, shown.top * downsample
+        top, left, bottom, right = box.grown(round(_REACH_UM / self.mpp))
+        for batch in self.batches(["geometry"], within=shapely.box(left, top, right, bottom)):
+            rings = shapely.get_rings(shapely.get_parts(shapely.from_wkb(batch["geometry"])))
+            ends = shapely.get_num_coordinates(rings).cumsum()
+            paths = np.split(shapely.get_coordinates(rings), ends)[:-1]
+            draw_outlines(rgb, paths, origin=origin, zoom=1 / downsample)
+        return draw_scale_bar(rgb, self.mpp * downsample)
+
+
+def _batches(
+    file: pq.ParquetFile, columns: Sequence[str] | None, within: shapely.Geometry | None
+) -> Iterator[pa.Table]:
+    schema = file.schema_arrow
+    wanted = list(columns or schema.names)
+    if unknown := set(wanted) - set(schema.names):
+        raise UsageError(f"No column {min(unknown)!r}. Choose from {', '.join(schema.names)}.")
+    yield schema.empty_table().select(wanted)
+    needed = wanted if within is None else list({*wanted, "x", "y"})
+    for group in range(file.num_row_groups):
+        if within is not None and not _may_hold(file.metadata.row_group(group), schema, within):
+            continue
+        for batch in file.iter_batches(_BATCH_ROWS, [group], needed, use_threads=False):
+            if within is not None:
+                batch = batch.filter(is_inside(within, *(np.asarray(batch[axis]) for axis in "xy")))
+            yield pa.table(batch.select(wanted))
+
+
+def _may_hold(group: pq.RowGroupMetaData, schema: pa.Schema, area: shapely.Geometry) -> bool:
+    x, y = (group.column(schema.get_field_index(axis)).statistics for axis in "xy")
+    if x is None or y is None or not (x.has_min_max and y.has_min_max):
+        return group.num_rows > 0
+    return area.intersects(shapely.box(x.min - 1, y.min - 1, x.max + 1, y.max + 1))
