@@ -74,6 +74,14 @@ def test_decoding_at_half_size_is_close_to_averaging(tmp_path, codec):
     assert difference(whole(slide, 2).rgb, shrunk(whole(slide).rgb, 2)) < 2
 
 
+@pytest.mark.parametrize("codec", SVS_CODECS)
+def test_the_padding_of_edge_tiles_does_not_seep_in(tmp_path, codec):
+    glass = np.full((160, 176, 3), 240, np.uint8)
+    assert (
+        read_file(write_svs(tmp_path / "a.svs", glass, codec, downsamples=[1]), 8).rgb.min() > 235
+    )
+
+
 @pytest.mark.parametrize("layout", [{"tile": (128, 128)}, {"rowsperstrip": 16}])
 @pytest.mark.parametrize("downsample", [1, 2, 8])
 def test_ycbcr_jpeg(tmp_path, layout, downsample):

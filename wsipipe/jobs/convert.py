@@ -8,12 +8,13 @@ from functools import lru_cache, partial
 import numpy as np
 from upath import UPath
 
+from wsipipe.annotations.folders import Inputs
 from wsipipe.errors import ResultError, UsageError
 from wsipipe.geometry import Box
 from wsipipe.jobs.batch import Item, run_batch
 from wsipipe.jobs.compute import Compute
 from wsipipe.jobs.flow import Stage, Steps
-from wsipipe.jobs.inputs import Inputs, slide_inputs
+from wsipipe.jobs.inputs import slide_inputs
 from wsipipe.jobs.ledger import Row, Table
 from wsipipe.jobs.needs import Needs
 from wsipipe.results.layout import FORMAT_VERSION, PRIVATE_FOLDER

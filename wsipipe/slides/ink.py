@@ -3,32 +3,41 @@
 import cv2
 import numpy as np
 
-from wsipipe.slides.regions import dilated, eroded, local_range, with_seeds
+from wsipipe.slides.regions import chroma, dilated, eroded, local_range, with_seeds
+
+_FRINGE_PX = 8
 
 
-def find_ink(rgb: np.ndarray) -> np.ndarray:
+def find_ink(red: np.ndarray, green: np.ndarray, blue: np.ndarray, *, is_grey: bool) -> np.ndarray:
     """Mark what has a colour that no stain gives, over more than a few nuclei's width.
 
-    `rgb` has about 8 µm/px. Dense haematoxylin and DAB come close to blue and black ink, so near
-    their colours a mark must also be featureless.
+    The planes have about 8 µm/px. Dense haematoxylin, DAB and blood come close to blue, black and
+    red ink, so near their colours a mark must also be featureless.
     """
-    red, green, blue = cv2.split(rgb)
-    brightest = cv2.max(cv2.max(red, green), blue)
-    chroma = brightest - cv2.min(cv2.min(red, green), blue)
-    green_over_red, blue_over_green = cv2.subtract(green, red), cv2.subtract(blue, green)
+    brightest, colourfulness = cv2.max(cv2.max(red, green), blue), chroma(red, green, blue)
+    green_over_red, red_over_green = cv2.subtract(green, red), cv2.subtract(red, green)
+    blue_over_green, blue_over_red = cv2.subtract(blue, green), cv2.subtract(blue, red)
 
-    is_green = (green_over_red > 25) & (blue_over_green < 25)
-    is_blue = (cv2.subtract(blue, red) > 100) & (green_over_red > 10)
-    is_black = (brightest < 55) & (chroma < 14)
+    is_greenish = (green_over_red > 8) & (blue_over_green < 20)
+    is_green = is_greenish & (green_over_red > 25) & ((cv2.subtract(green, blue) > 12) | (red < 70))
+    is_blue = (blue_over_red > 100) & (red < 75) & (red_over_green < 5) & (blue_over_green > 75)
+    is_black = (brightest < 60) & (colourfulness < 20) & (cv2.subtract(red, blue) < 10)
     sure = is_green | is_blue | is_black
 
-    is_navy = (blue_over_green > 50) & (red < 70) & (cv2.subtract(red, green) < 12)
-    is_red = (cv2.subtract(red, green) > 120) & (blue_over_green < 20)
-    is_grey = (brightest < 190) & (chroma < 9)
-    likely = sure | is_navy | is_red | is_grey
-    if not likely.any():
-        return likely
+    is_bluish = (blue_over_red > 50) & (red_over_green < 12)
+    is_red = (red_over_green > 120) & (blue_over_green < 20)
+    is_shadow = (brightest < 190) & (colourfulness < 9) & (not is_grey)
+    likely = sure | is_greenish | is_bluish | is_red | is_shadow
+    if not (wide := eroded(likely, 1)).any():
+        return wide
     is_flat = (local_range(green) < 6) & (local_range(red) < 6)
-    seeds = eroded(sure, 1) | (eroded(likely, 1) & eroded(is_flat, 1))
-    # The rim of a mark is mixed with what lies beside it.
-    return dilated(with_seeds(likely, seeds) & (dilated(seeds, 3) | sure), 1)
+    darker = cv2.min(red, green)
+    seeds = eroded(sure, 1) | (wide & eroded(is_flat, 1) & (darker < 190))
+
+    # Pen lies above the focal plane, so a mark fades out through paler shades of its colour.
+    is_smooth = cv2.absdiff(darker, cv2.blur(darker, (3, 3))) < 6
+    is_pink = (red_over_green >= 4) & (blue_over_green >= 8)
+    is_fringe = is_smooth & ~is_pink & (darker < 232) & dilated(seeds, _FRINGE_PX)
+    marks = with_seeds(sure | is_fringe | (likely & dilated(seeds, 3)), seeds)
+    # The pixels around a mark are mixed with it, unless they are plainly tissue.
+    return marks | (dilated(marks, 1) & ~(is_pink & (red > 150)))

@@ -1,11 +1,11 @@
-"""Morphology on boolean masks, through OpenCV. Radii and areas are in pixels."""
+"""Morphology on masks and 8-bit planes, through OpenCV. Radii and areas are in pixels."""
 
 import cv2
 import numpy as np
 
 
 def _disc(radius: int) -> np.ndarray:
-    shape = cv2.MORPH_ELLIPSE if radius > 2 else cv2.MORPH_RECT
+    shape = cv2.MORPH_ELLIPSE if 2 < radius < 6 else cv2.MORPH_RECT  # large discs are slow
     return cv2.getStructuringElement(shape, (2 * radius + 1,) * 2)
 
 
@@ -30,9 +30,14 @@ def with_seeds(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     return is_kept[labels]
 
 
-def small_parts(mask: np.ndarray, max_area: float) -> np.ndarray:
-    """The 4-connected parts of `mask` of at most `max_area`."""
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
-    is_small = stats[:, cv2.CC_STAT_AREA] <= max_area
-    is_small[0] = False
-    return is_small[labels]
+def holes(mask: np.ndarray, max_area: float, max_area_at_edge: float) -> np.ndarray:
+    """The gaps in `mask` up to an area, which differs where the image's edge cuts one."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStats((~mask).view(np.uint8), connectivity=4)
+    limits = np.full(len(stats), max_area)
+    limits[np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])] = max_area_at_edge
+    limits[0] = 0
+    return (stats[:, cv2.CC_STAT_AREA] <= limits)[labels] & ~mask
+
+
+def chroma(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> np.ndarray:
+    return cv2.max(cv2.max(red, green), blue) - cv2.min(cv2.min(red, green), blue)

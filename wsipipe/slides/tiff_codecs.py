@@ -9,7 +9,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffPa
 
 from wsipipe.errors import SlideError
 from wsipipe.slides.jpeg2000 import decode_jpeg2000
-from wsipipe.slides.pyramid import as_rgb, check_channels, check_size
+from wsipipe.slides.pyramid import Shape, as_rgb, check_channels, check_size
 
 DECODING_ERRORS = (ValueError, RuntimeError, IndexError)
 BAND_ROWS = 32
@@ -38,10 +38,11 @@ class SegmentDecoder:
         self._colours = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
         self._is_jpeg_2000 = page.compression in _JPEG_2000 and page.bitspersample == 8
 
-    def own_shrink(self, wanted: int) -> int:
-        """The part of a shrink that the codec can do, and so save work."""
-        most = 8 if self._jpeg_head else wanted if self._is_jpeg_2000 else 1
-        return math.gcd(wanted, most, *self.shape)
+    def own_shrink(self, wanted: int, kept: Shape) -> int:
+        """How much of a shrink the codec can do without padding seeping into what is `kept`."""
+        if self._jpeg_head:
+            return math.gcd(wanted, 8, *kept, *self.shape)
+        return math.gcd(wanted, *kept) if self._is_jpeg_2000 and kept == self.shape else 1
 
     def rgb(self, planes: list[bytes], index: int, shrink: int) -> np.ndarray:
         parts = [self._samples(data, index, shrink) for data in planes]

@@ -75,8 +75,7 @@ class TiffLevel(Level):
 
     def _rgb(self, segments: list[list[bytes]], tile: Box, shrink: int) -> np.ndarray | None:
         (height, width), (rows, columns) = tile.shape, self._decoder.shape
-        # A tile at the slide's edge is cropped before it shrinks, or its padding would seep in.
-        early = self._decoder.own_shrink(math.gcd(shrink, height, width))
+        early = self._decoder.own_shrink(shrink, tile.shape)
         first = tile.top // rows * self._spans.shape[1] + tile.left // columns
         try:
             parts = [self._decoder.rgb(each, first + i, early) for i, each in enumerate(segments)]
