@@ -4,22 +4,29 @@ import hashlib
 import json
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO
 
 from upath import UPath
 
 Location = str | os.PathLike[str] | UPath
 
-_URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(://[^\s?]*)\?[^\s'\"]*")
+# A password may hold slashes, so "user:pass/word@" is told from "host:80/name@2x" by the port.
+_URL_LOGIN = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/|//)[^\s@]*)@")
+_URL_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
 
 
 def as_path(location: Location) -> UPath:
     """Local paths become absolute, since workers may have another working directory."""
     path = UPath(location)
-    return path if path.protocol else UPath(os.path.abspath(path.expanduser().path))  # noqa: PTH100
+    if is_local(path):
+        return UPath(os.path.abspath(os.path.expanduser(path.path)))  # noqa: PTH100, PTH111
+    # A remembered listing would hide what other processes have written since.
+    return UPath(path, use_listings_cache=False)
 
 
 def is_local(path: UPath) -> bool:
@@ -28,16 +35,17 @@ def is_local(path: UPath) -> bool:
 
 def redacted(text: object) -> str:
     """Drop the user, password and query from any URL in the text, before it is shown or stored."""
-    return _URL_SECRETS.sub(lambda match: match[1] or "", str(text))
+    return _URL_QUERY.sub(r"\1", _URL_LOGIN.sub("", str(text)))
 
 
 @contextmanager
 def replacing(path: UPath) -> Iterator[IO[bytes]]:
     """Write a file that takes `path`'s place only once it is whole. Makes its folder."""
     if not is_local(path):
-        with path.fs.open(path.path, "wb", autocommit=False) as upload:
-            yield upload
-        upload.commit()
+        with tempfile.TemporaryDirectory() as folder:
+            with (spool := Path(folder, "upload")).open("wb") as upload:
+                yield upload
+            path.fs.put_file(str(spool), path.path)
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
@@ -50,6 +58,8 @@ def replacing(path: UPath) -> Iterator[IO[bytes]]:
 
 
 def write_bytes(path: UPath, content: bytes) -> None:
+    if not is_local(path):
+        return path.fs.pipe_file(path.path, content)
     with replacing(path) as file:
         file.write(content)
 

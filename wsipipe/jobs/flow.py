@@ -41,7 +41,7 @@ class Pool(Protocol):
     def submit(self, name: str, task: Task, ticket: object) -> None: ...
 
     def finished(self) -> list[tuple[Any, Any]]:
-        """Wait for at least one task, and give each ticket with its result or its exception."""
+        """Wait a moment, and give each finished task's ticket with its result or exception."""
 
 
 class InProcess:
@@ -151,15 +151,15 @@ class _Dispatcher(Generic[T]):
         """A task whose worker died is blamed only if that happens again when it runs alone."""
         for (flow, index), result in self.pool.finished() if self.in_flight else ():
             self.in_flight -= 1
+            if isinstance(result, ClusterError):
+                raise result
             if flow.ended:
                 continue
             if isinstance(result, WorkerDied) and not self.on_trial:
                 self.suspects.append((flow, index))
-            elif isinstance(result, ClusterError):
-                raise result
             else:
                 flow.take(index, result)
-        self.on_trial = False
+        self.on_trial = self.on_trial and self.in_flight > 0
         self.suspects = deque(entry for entry in self.suspects if not entry[0].ended)
 
 

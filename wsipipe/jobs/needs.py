@@ -10,10 +10,12 @@ class Needs:
     """`device` is where the job's network runs ("auto", "cpu", "cuda"), if it has one.
 
     `readable` are files that every task needs, such as the model. `modules` are worth
-    importing while the workers start.
+    importing while the workers start. `witness` is a file in `out` that only this run has, by
+    which a worker knows that it sees the driver's folder.
     """
 
     out: UPath | None = None
+    witness: UPath | None = None
     readable: tuple[UPath, ...] = ()
     device: str = "cpu"
     modules: tuple[str, ...] = ()

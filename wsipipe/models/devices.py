@@ -1,5 +1,6 @@
 """Which device and number format a network runs with."""
 
+import os
 import shutil
 from typing import Literal
 
@@ -16,6 +17,17 @@ def has_gpu() -> bool:
     import torch
 
     return torch.cuda.is_available()
+
+
+def visible_gpus() -> list[str]:
+    """The usable GPUs, each as a value for CUDA_VISIBLE_DEVICES."""
+    if not has_gpu():
+        return []
+    import torch
+
+    count = torch.cuda.device_count()
+    allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return allowed.split(",")[:count] if allowed else [str(index) for index in range(count)]
 
 
 def choose_device(device: Device) -> Literal["cpu", "cuda"]:

@@ -1,13 +1,15 @@
 """Runs any of the networks with torch."""
 
 import copy
+import threading
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from wsipipe.errors import ModelError
+from wsipipe.models.batching import Batcher
 from wsipipe.models.devices import Precision
 
 
@@ -30,8 +32,20 @@ def _fastest(device: torch.device) -> Precision:
     return "bfloat16" if native else "float32"
 
 
+def _await_gpu() -> None:
+    """Wait for the current stream asleep. By default CUDA spins on a core that could decode."""
+    event = torch.cuda.Event(blocking=True)
+    event.record()
+    event.synchronize()
+
+
 class TorchEngine:
-    """uint8 (H, W, 3) RGB to the network's float32 (C, H, W) maps."""
+    """uint8 (H, W, 3) RGB to the network's float32 (C, H, W) maps. Threads may share one.
+
+    On a GPU each thread copies through pinned memory on a stream of its own, so that copies
+    overlap other threads' batches. Every step ends by waiting for its stream, which is what makes
+    it safe to hand tensors from one stream to another.
+    """
 
     def __init__(self, network: nn.Module, device: str | torch.device, precision: Precision):
         if precision == "int8":
@@ -41,8 +55,32 @@ class TorchEngine:
         self.dtype = getattr(torch, self.precision)
         self.network = fold_batch_norms(network).to(self.device, self.dtype)
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.batcher = Batcher(self._run_on_gpu)
+        self.per_thread = threading.local()
+
+    def _run(self, windows: Tensor) -> Tensor:
+        return self.network(windows.permute(0, 3, 1, 2).to(self.dtype))
+
+    def _run_on_gpu(self, windows: list[Tensor]) -> Tensor:
+        # All batches use one stream, as torch keeps freed memory for the stream that had it.
+        with torch.cuda.stream(torch.cuda.default_stream(self.device)):
+            maps = self._run(torch.stack(windows))
+            _await_gpu()
+        return maps
 
     @torch.inference_mode()
     def __call__(self, rgb: np.ndarray) -> np.ndarray:
-        batch = torch.tensor(rgb)[None].to(self.device).permute(0, 3, 1, 2)
-        return self.network(batch.to(self.dtype))[0].float().cpu().numpy()
+        if self.device.type != "cuda":
+            return self._run(torch.tensor(rgb, device=self.device)[None])[0].float().cpu().numpy()
+        if not hasattr(self.per_thread, "stream"):
+            self.per_thread.stream = torch.cuda.Stream(self.device)
+        with torch.cuda.stream(self.per_thread.stream):
+            pinned = torch.empty(rgb.shape, dtype=torch.uint8, pin_memory=True)
+            pinned.numpy()[:] = rgb
+            window = pinned.to(self.device, non_blocking=True)
+            _await_gpu()
+            maps = self.batcher(window)
+            result = torch.empty(maps.shape, dtype=torch.float32, pin_memory=True)
+            result.copy_(maps.float().contiguous(), non_blocking=True)
+            _await_gpu()
+        return result.numpy()
