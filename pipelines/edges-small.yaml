@@ -9,5 +9,5 @@ batches: {size: 8, crop_px: 64}
 rate: 0.004
 least_rate: 0.0004
 betas: [0.9, 0.99]
-augmented: {epochs: 12, review_epochs: 3, memory: 3}
-plain: {epochs: 12, review_epochs: 2, memory: 3}
+augmented: {epochs: 24, review_epochs: 6, memory: 3}
+plain: {epochs: 21, review_epochs: 3, memory: 3}

@@ -1,5 +1,7 @@
 """Generated overlapping cells whose edges are known exactly."""
 
+import json
+
 import cv2
 import numpy as np
 import shapely
@@ -35,3 +37,14 @@ def clicked(outline, rng, shake=1.0):
     large = np.ptp(outline[:, 0]) > 40
     points = outline[:: 8 if large else 24]
     return points + rng.normal(0, shake * (3 if large else 1.5), points.shape)
+
+
+def write_smear(folder, name, seed=1, **options):
+    """NAME.png and its hastily drawn NAME.json."""
+    rgb, outlines = smear(seed, **options)
+    rng = np.random.default_rng(seed)
+    shapes = [{"label": "cell", "points": clicked(ring, rng).tolist()} for ring in outlines]
+    folder.mkdir(exist_ok=True)
+    cv2.imwrite(str(folder / f"{name}.png"), rgb[..., ::-1])
+    image = {"imagePath": f"{name}.png", "imageHeight": len(rgb), "imageWidth": len(rgb)}
+    (folder / f"{name}.json").write_text(json.dumps({"shapes": shapes} | image))

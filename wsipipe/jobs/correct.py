@@ -6,6 +6,7 @@ from typing import Any
 from upath import UPath
 
 from wsipipe.annotations.files import OUTLINE_SUFFIXES
+from wsipipe.annotations.folders import Inputs, named_files
 from wsipipe.errors import UsageError
 from wsipipe.jobs.batch import Item, run_batch
 from wsipipe.jobs.compute import Compute
@@ -18,10 +19,12 @@ from wsipipe.jobs.correct_files import (
 )
 from wsipipe.jobs.correct_tasks import FileJob
 from wsipipe.jobs.flow import Stage, Steps, one_task
-from wsipipe.jobs.inputs import Inputs, named_files
 from wsipipe.jobs.ledger import Row, Table
+from wsipipe.jobs.needs import Needs
 from wsipipe.llpc.settings import Correction
 from wsipipe.results.csv_table import write_csv
+from wsipipe.results.gallery import Picture, write_gallery
+from wsipipe.results.layout import PICTURES
 from wsipipe.settings import validated
 from wsipipe.storage import Location, as_path, fingerprint, is_local, redacted
 
@@ -58,9 +61,16 @@ def _item(paths: Paths, settings: Correction, pictures: bool, is_sample: bool) -
     )
 
 
+def _pictures(row: Row) -> list[Picture]:
+    caption = "before and after, with the shape that moved most below"
+    return [Picture(f"{PICTURES}/{n}.jpg", f"{n}: {caption}") for n in row.get("_pictures", ())]
+
+
 def _finish(out: UPath, rows: list[Row]) -> None:
     columns = ("file", *SHAPE_COLUMNS[:-1], "status", "message")
     write_csv(out / CORRECTIONS, columns, shape_rows(out, rows))
+    notes = [f"{CORRECTIONS} says how far each shape moved. --pictures draws every image."]
+    write_gallery(out, "Corrected outlines", rows, _pictures, columns=STATUS.columns, notes=notes)
 
 
 def correct_annotations(
@@ -92,4 +102,5 @@ def correct_annotations(
     items = [
         _item(paths, correction, pictures, at < _SAMPLE_PICTURES) for at, paths in enumerate(files)
     ]
-    return run_batch("Correcting", items, folder, STATUS, compute, finish=partial(_finish, folder))
+    needs, finish = Needs(modules=(FileJob.__module__,)), partial(_finish, folder)
+    return run_batch("Correcting", items, folder, STATUS, compute, needs=needs, finish=finish)

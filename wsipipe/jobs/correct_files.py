@@ -12,7 +12,7 @@ from wsipipe.errors import ResultError, UsageError
 from wsipipe.jobs.ledger import Row
 from wsipipe.llpc.images import image_path
 from wsipipe.results.layout import PICTURES, PRIVATE_FOLDER
-from wsipipe.storage import digest, fingerprint, is_local, redacted
+from wsipipe.storage import digest, fingerprint, is_local, redacted, write_bytes
 
 SHAPE_COLUMNS = ("image", "shape", "label", "mean_shift_px", "max_shift_px", "message")
 
@@ -64,11 +64,20 @@ def require_inputs_safe(files: Sequence[Paths]) -> None:
             )
 
 
-def image_fingerprints(paths: Paths, image_names: Sequence[str]) -> str:
+def _image_fingerprints(paths: Paths, image_names: Sequence[str]) -> str:
     has_siblings = len(image_names) > 1
     stubs = (Annotations((), n, has_siblings=has_siblings, path=paths.source) for n in image_names)
     images = (image_path(stub, paths.images) for stub in stubs)
     return digest([image and image.exists() and fingerprint(image) for image in images])
+
+
+def write_record(
+    paths: Paths, version: str, image_names: list[str], shapes: list[tuple[object, ...]]
+) -> None:
+    """Each of `shapes` holds the SHAPE_COLUMNS."""
+    images = {"names": image_names, "found": _image_fingerprints(paths, image_names)}
+    record = {"images": images, "version": version, "shapes": shapes}
+    write_bytes(paths.record, json.dumps(record).encode())
 
 
 def output_version(paths: Paths) -> str:
@@ -80,13 +89,13 @@ def output_version(paths: Paths) -> str:
         return uuid.uuid4().hex
     record, edges = json.loads(paths.record.read_bytes()), paths.edges(paths.name)
     has_edges = any(edges.with_suffix(suffix).exists() for suffix in (".png", ".tif", ""))
-    is_same = image_fingerprints(paths, record["images"]["names"]) == record["images"]["found"]
+    is_same = _image_fingerprints(paths, record["images"]["names"]) == record["images"]["found"]
     is_current = is_same and has_edges and paths.target.exists()
     return record["version"] if is_current else uuid.uuid4().hex
 
 
 def shape_rows(out: UPath, file_rows: Iterable[Row]) -> Iterator[Row]:
-    """A row for each shape, read one file at a time. A file without any has one row all the same."""
+    """A row for each shape, read a file at a time. A file without any has a row all the same."""
     for row in file_rows:
         file = {"file": row["file"], "status": row["status"]}
         record = record_path(out, row["file"])

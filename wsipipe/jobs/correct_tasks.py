@@ -1,31 +1,32 @@
 """What workers do for `correct`: one image's outlines, edge map and picture; one file's output."""
 
-import json
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from upath import UPath
 
 from wsipipe.annotations.content import read_content
 from wsipipe.annotations.files import read_annotation_sets, write_annotations
+from wsipipe.annotations.folders import name_key, name_of
 from wsipipe.annotations.pictures import image_file_name
 from wsipipe.annotations.shapes import Annotations
 from wsipipe.errors import ResultError, WsipipeError
 from wsipipe.geometry import Box
-from wsipipe.jobs.correct_files import Paths, image_fingerprints
-from wsipipe.jobs.inputs import name_key, name_of
+from wsipipe.jobs.correct_files import Paths, write_record
+from wsipipe.jobs.correct_pictures import before_and_after
 from wsipipe.jobs.ledger import Row
 from wsipipe.llpc.edge_maps import LARGEST_MAP_PIXELS, edge_map, edge_tiles, rings_of
 from wsipipe.llpc.images import with_image
-from wsipipe.llpc.outlines import Move, correct_outlines
-from wsipipe.llpc.pictures import before_and_after
+from wsipipe.llpc.outlines import NOT_A_POLYGON, Move, correct_outlines
 from wsipipe.llpc.settings import Correction
 from wsipipe.llpc.windows import Pixels
-from wsipipe.storage import is_local, redacted, remove, replacing, write_bytes
+from wsipipe.results.drawing import save_picture
+from wsipipe.storage import is_local, redacted, replacing, write_bytes
 
 _TILE_PX = 512
 
@@ -34,6 +35,7 @@ class Corrected(NamedTuple):
     annotations: Annotations
     moves: list[Move]
     fault: str = ""
+    picture: str = ""
 
 
 @dataclass(frozen=True)
@@ -87,75 +89,68 @@ class FileJob:
         self.paths.require_apart(name, slide.path)
         pixels = Pixels(Box(0, 0, slide.height, slide.width), slide.read_intact)
         corrected, moves = correct_outlines(annotations, pixels, self.settings)
-        rings = rings_of(corrected)
-        self._write_edges(name, rings, pixels.box.shape)
-        remove(picture := self.paths.picture(name))
+        _write_edges(self.paths.edges(name), rings_of(corrected), pixels.box.shape)
         if wants_picture:
-            rgb = before_and_after(pixels, rings_of(annotations), rings, _focus(corrected, moves))
-            write_bytes(picture, cv2.imencode(".jpg", rgb[..., ::-1])[1].tobytes())
+            rgb = before_and_after(pixels, annotations, corrected, moves)
+            save_picture(self.paths.picture(name), rgb)
         if corrected.format == "labelme" and slide.path and is_local(slide.path):
             corrected = replace(corrected, image_name=slide.path.path)
-        return Corrected(corrected, moves)
-
-    def _write_edges(self, name: str, rings: list[np.ndarray], shape: tuple[int, int]) -> None:
-        path = self.paths.edges(name)
-        if shape[0] * shape[1] <= LARGEST_MAP_PIXELS:
-            return write_bytes(path, cv2.imencode(".png", edge_map(rings, shape))[1].tobytes())
-        import tifffile
-
-        # Readers differ over tiles that are left out, so blank ones are written, packed once.
-        blank = zlib.compress(bytes(_TILE_PX**2))
-        tiles = (
-            blank if tile is None else zlib.compress(tile.tobytes(), 1)
-            for tile in edge_tiles(rings, shape, _TILE_PX)
-        )
-        with replacing(path.with_suffix(".tif")) as file:
-            layout = {"shape": shape, "dtype": "uint8", "tile": (_TILE_PX, _TILE_PX)}
-            tifffile.imwrite(file, tiles, compression="zlib", bigtiff=True, **layout)
+        return Corrected(corrected, moves, picture=name if wants_picture else "")
 
     def _write(self, results: Sequence[Corrected], image_names: list[str]) -> Row:
-        sets, paths = [result.annotations for result in results], self.paths
-        shapes = [
-            (image_file_name(result.annotations), shape, move)
-            for result in results
-            for shape, move in zip(result.annotations.shapes, result.moves, strict=True)
-        ]
-        rows = [
-            [
-                image,
-                shape.index,
-                shape.label,
-                round(move.mean_px, 3),
-                round(move.max_px, 3),
-                move.note,
-            ]
-            for image, shape, move in shapes
-        ]
         # The record goes first: it is what marks the output as wsipipe's own.
-        images = {"names": image_names, "found": image_fingerprints(paths, image_names)}
-        record = {"images": images, "version": self.output_version, "shapes": rows}
-        write_bytes(paths.record, json.dumps(record).encode())
-        write_annotations(sets, paths.target)
-        faults = [redacted(result.fault) for result in results if result.fault]
-        faults += [
-            f"shape {s.index} was left as it is: {s.unreadable}"
-            for _, s, _ in shapes
-            if s.unreadable
-        ]
-        moved = [move for _, shape, move in shapes if shape.is_edited]
-        more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
-        return {
-            "status": "partial" if faults else "ok",
-            "shapes": len(shapes),
-            "corrected": len(moved),
-            "mean_shift_px": round(sum(move.mean_px for move in moved) / max(1, len(moved)), 3),
-            "max_shift_px": round(max((move.max_px for move in moved), default=0), 3),
-            "message": faults[0] + more if faults else "",
-        }
+        write_record(self.paths, self.output_version, image_names, [*_shape_rows(results)])
+        write_annotations([result.annotations for result in results], self.paths.target)
+        return _file_row(results)
 
 
-def _focus(annotations: Annotations, moves: list[Move]) -> np.ndarray:
-    """A place on the shape that moved most: its middle if it is small."""
-    moved = [(move.mean_px, at) for at, move in enumerate(moves) if move.mean_px]
-    vertices = annotations.shapes[max(moved)[1]].vertices if moved else np.zeros((1, 2))
-    return vertices[0] + (vertices.mean(axis=0) - vertices[0]).clip(-60, 60)
+def _write_edges(path: UPath, rings: list[np.ndarray], shape: tuple[int, int]) -> None:
+    if shape[0] * shape[1] <= LARGEST_MAP_PIXELS:
+        return write_bytes(path, cv2.imencode(".png", edge_map(rings, shape))[1].tobytes())
+    import tifffile
+
+    # Readers differ over tiles that are left out, so blank ones are written, packed once.
+    blank = zlib.compress(bytes(_TILE_PX**2))
+    tiles = (
+        blank if tile is None else zlib.compress(tile.tobytes(), 1)
+        for tile in edge_tiles(rings, shape, _TILE_PX)
+    )
+    with replacing(path.with_suffix(".tif")) as file:
+        tifffile.imwrite(
+            file,
+            tiles,
+            shape=shape,
+            dtype="uint8",
+            tile=(_TILE_PX, _TILE_PX),
+            compression="zlib",
+            bigtiff=True,
+        )
+
+
+def _shape_rows(results: Sequence[Corrected]) -> Iterator[tuple[object, ...]]:
+    for result in results:
+        image = image_file_name(result.annotations)
+        for shape, move in zip(result.annotations.shapes, result.moves, strict=True):
+            shifts_px = round(move.mean_px, 3), round(move.max_px, 3)
+            yield image, shape.index, shape.label, *shifts_px, move.note
+
+
+def _file_row(results: Sequence[Corrected]) -> Row:
+    shapes = [shape for result in results for shape in result.annotations.shapes]
+    moves = [move for result in results for move in result.moves]
+    moved = [move for shape, move in zip(shapes, moves, strict=True) if shape.is_edited]
+    faults = [redacted(result.fault) for result in results if result.fault]
+    faults += [f"shape {s.index} stays as it is: {s.unreadable}" for s in shapes if s.unreadable]
+    more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
+    stayed = Counter(move.note for move in moves if move.note not in ("", NOT_A_POLYGON))
+    note = "; ".join(f"{count} left as drawn: {reason}" for reason, count in stayed.items())
+    return {
+        "status": "partial" if faults else "ok",
+        "shapes": len(shapes),
+        "corrected": len(moved),
+        "mean_shift_px": round(sum(move.mean_px for move in moved) / max(1, len(moved)), 3),
+        "max_shift_px": round(max((move.max_px for move in moved), default=0), 3),
+        # A few shapes that stay are usual. A whole file of them hints at the wrong image.
+        "message": faults[0] + more if faults else "" if moved else note,
+        "_pictures": [result.picture for result in results if result.picture],
+    }

@@ -9,6 +9,7 @@ import torch
 from upath import UPath
 
 from wsipipe.annotations.files import OUTLINE_SUFFIXES, read_annotations
+from wsipipe.annotations.folders import Inputs, Pair, pair_by_name
 from wsipipe.annotations.pictures import PICTURE_SUFFIXES
 from wsipipe.errors import ModelError, SlideError, UsageError
 from wsipipe.geometry import Box
@@ -16,7 +17,7 @@ from wsipipe.jobs.batch import Item, run_batch, run_items
 from wsipipe.jobs.compute import Compute
 from wsipipe.jobs.correct_files import real_path
 from wsipipe.jobs.flow import one_task
-from wsipipe.jobs.inputs import Inputs, Pair, pair_by_name, slide_inputs
+from wsipipe.jobs.inputs import slide_inputs
 from wsipipe.jobs.ledger import Ledger, Row, Table
 from wsipipe.jobs.needs import Needs
 from wsipipe.llpc.edge_maps import LARGEST_MAP_PIXELS, edge_map, rings_of
@@ -151,7 +152,7 @@ def evaluate_edges(
 ) -> dict[str, Any]:
     """Score edge probability maps against true edge maps or outlines, paired by name.
 
-    Returns `images`, a row for each, and `pooled`: ODS, OIS and AP over all that could be scored.
+    Returns `images`, a row for each, and under `mean` the scores of their pooled counts.
     An edge is right within `tolerance_px` of a true one; 0 is the paper's exact overlap.
     """
     if not 0 <= tolerance_px <= LARGEST_TOLERANCE_PX:
@@ -169,5 +170,5 @@ def evaluate_edges(
     return {
         "tolerance_px": tolerance_px,
         "images": [{"image": pair.name, **rows[pair.name]} for pair in pairs],
-        "pooled": edge_scores(np.stack(counts)) if counts else {},
+        "mean": edge_scores(np.stack(counts)) if counts else {},
     }

@@ -1,5 +1,7 @@
 """Closed contours as (n, 2) arrays of (x, y), with the first point not repeated."""
 
+import math
+
 import numpy as np
 from numba import njit
 
@@ -19,13 +21,6 @@ def edge_lengths(points: np.ndarray) -> np.ndarray:
     return np.hypot(*edge_vectors(points).T)
 
 
-def at_shares(points: np.ndarray, edge_weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The places at `shares` (0 to 1) of the way round, where each edge takes its weight."""
-    ends = np.concatenate([[0], edge_weights.cumsum()])
-    places = np.interp(shares * ends[-1], ends, as_complex(np.concatenate([points, points[:1]])))
-    return as_points(places)
-
-
 def as_complex(points: np.ndarray) -> np.ndarray:
     """x + iy, in which turning and projecting are one multiplication."""
     return np.ascontiguousarray(points, np.float64).view(np.complex128)[:, 0]
@@ -36,27 +31,37 @@ def as_points(places: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _distances(probes: np.ndarray, points: np.ndarray) -> np.ndarray:
-    squares = np.empty(len(probes))
-    for i in range(len(probes)):
-        least = 1e300
-        for j in range(len(points)):
-            dx, dy = points[j, 0] - points[j - 1, 0], points[j, 1] - points[j - 1, 1]
-            x, y = probes[i, 0] - points[j - 1, 0], probes[i, 1] - points[j - 1, 1]
-            share = min(1.0, max(0.0, (x * dx + y * dy) / (dx * dx + dy * dy + 1e-12)))
-            least = min(least, (x - share * dx) ** 2 + (y - share * dy) ** 2)
-        squares[i] = least**0.5
-    return squares
+def _distance(x: float, y: float, points: np.ndarray) -> float:
+    least = 1e300
+    for j in range(len(points)):
+        dx, dy = points[j - 1, 0] - points[j, 0], points[j - 1, 1] - points[j, 1]
+        px, py = x - points[j, 0], y - points[j, 1]
+        share = min(1.0, max(0.0, (px * dx + py * dy) / (dx * dx + dy * dy + 1e-12)))
+        least = min(least, (px - share * dx) ** 2 + (py - share * dy) ** 2)
+    return math.sqrt(least)
 
 
-def _distances_from(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    lengths = edge_lengths(source)
-    count = int(min(_MOST_PROBES, 16 + lengths.sum() / 2))
-    probes = at_shares(source, lengths, np.arange(count) / count)
-    return _distances(probes, np.ascontiguousarray(target, np.float64))
+@njit(cache=True, nogil=True, fastmath=True)
+def _mean_and_largest(source: np.ndarray, target: np.ndarray) -> tuple[float, float]:
+    perimeter = 1e-9
+    for i in range(len(source)):
+        perimeter += math.hypot(source[i - 1, 0] - source[i, 0], source[i - 1, 1] - source[i, 1])
+    spacing = perimeter / int(min(_MOST_PROBES, 16 + perimeter / 4))
+    along, probes, total, largest = spacing / 2, 0, 0.0, 0.0
+    for i in range(len(source)):
+        dx, dy = source[i, 0] - source[i - 1, 0], source[i, 1] - source[i - 1, 1]
+        length = math.hypot(dx, dy)
+        while along < length:
+            x, y = source[i - 1, 0] + dx * along / length, source[i - 1, 1] + dy * along / length
+            distance = _distance(x, y, target)
+            along, probes = along + spacing, probes + 1
+            total, largest = total + distance, max(largest, distance)
+        along -= length
+    return total / max(1, probes), largest
 
 
 def separation(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
     """The mean and largest distance between two contours, both ways, at evenly spaced places."""
-    there, back = _distances_from(first, second), _distances_from(second, first)
-    return float(there.mean() + back.mean()) / 2, float(max(there.max(), back.max()))
+    first, second = (np.array(points, np.float64, order="C") for points in (first, second))
+    there, back = _mean_and_largest(first, second), _mean_and_largest(second, first)
+    return (there[0] + back[0]) / 2, max(there[1], back[1])

@@ -1,7 +1,5 @@
 """The image on which an annotation file was drawn."""
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
 from upath import UPath
@@ -44,6 +42,6 @@ def with_image(annotations: Annotations, images: UPath | None) -> tuple[Annotati
             f"was drawn on an image of {width} × {height}, but {slide} is {slide.width} × "
             f"{slide.height}. Give the image that was annotated."
         )
-    if annotations.origin_px is None and any(offset := slide.bounds_offset_px):
-        annotations = replace(annotations, origin_px=offset).shifted(*offset)
+    if annotations.origin_px is None:
+        annotations = annotations.placed(slide.mpp, slide.bounds_offset_px)
     return annotations, slide

@@ -4,6 +4,7 @@ Here and in `joint`, a pixel's centre lies on whole coordinates.
 """
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from itertools import count
 from statistics import NormalDist
@@ -13,6 +14,7 @@ import numpy as np
 from numba import njit
 
 from wsipipe.llpc.contours import edge_lengths, edge_vectors, without_repeats
+from wsipipe.llpc.rings import Rings
 from wsipipe.llpc.windows import Pixels, windows
 
 _GRADIENT_REACH_PX = 2
@@ -76,20 +78,21 @@ def _peak(
     return peak if most - least > threshold else (-1, -1)
 
 
-def snap(points: np.ndarray, pixels: Pixels, radius_px: int, threshold: float) -> np.ndarray:
+def snap(
+    contours: Sequence[np.ndarray], pixels: Pixels, radius_px: int, threshold: float
+) -> list[np.ndarray]:
     """Move each point alone to the gradient's peak. Points in weak regions stay as they are."""
-    last_pixel = np.array([pixels.box.right, pixels.box.bottom]) - 1
-    starts = points.clip(0, last_pixel).round()
-    chords = np.roll(starts, -1, axis=0) - np.roll(starts, 1, axis=0)
-    snapped = points.copy()
+    rings, points = Rings([len(contour) for contour in contours]), np.concatenate(contours)
+    starts = points.clip(0, (pixels.box.right - 1, pixels.box.bottom - 1)).round()
+    chords = starts[rings.next] - starts[rings.previous]
     for run, box in windows(starts, radius_px + _GRADIENT_REACH_PX, pixels.box):
         strength = gradient(pixels.read(box))
         inside = (starts[run] - (box.left, box.top)).astype(int).tolist()
         for index, (x, y) in enumerate(inside, run.start):
             column, row = _peak(strength, x, y, chords[index], radius_px, float(threshold))
             if column >= 0:
-                snapped[index] = column + box.left, row + box.top
-    return snapped
+                points[index] = column + box.left, row + box.top
+    return rings.split(points)
 
 
 def interpolate(points: np.ndarray, gap_px: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Reading only the pixels around a contour, so that the image may be a whole slide."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -7,7 +8,12 @@ import numpy as np
 
 from wsipipe.geometry import Box
 
-_LARGEST_SPAN_PX = 512
+_SMALL_WINDOW_PIXELS = 256**2
+_LARGEST_WINDOW_PIXELS = 2048**2
+_PIXELS_PER_POINT = 1000
+"""Points that lie this close together, as in a crowded image, are worth one large window."""
+_MOST_POINTS = 2**15 - 2
+"""OpenCV resamples no more rows at once."""
 
 
 class Pixels(NamedTuple):
@@ -31,9 +37,12 @@ def windows(points: np.ndarray, reach_px: int, image: Box) -> Iterator[tuple[sli
         run = runs.pop()
         xs, ys = points[run].T
         box = Box(int(ys.min()), int(xs.min()), int(ys.max()) + 1, int(xs.max()) + 1)
-        # OpenCV resamples fewer than 2**15 rows at once.
-        if max(box.shape) > _LARGEST_SPAN_PX or len(xs) >= 2**14:
-            middle = (run.start + run.stop) // 2
+        area, count = math.prod(box.shape), len(xs)
+        allowed = min(max(_SMALL_WINDOW_PIXELS, _PIXELS_PER_POINT * count), _LARGEST_WINDOW_PIXELS)
+        if area > allowed or count > _MOST_POINTS or max(box.shape) > 2**14:
+            # The longest step near the middle most likely leads from one contour to the next.
+            steps = (np.abs(np.diff(xs)) + np.abs(np.diff(ys)))[count // 4 : count - count // 4]
+            middle = run.start + count // 4 + int(steps.argmax()) + 1
             runs += [slice(middle, run.stop), slice(run.start, middle)]
         elif not (window := box.grown(reach_px + 1).clipped(image)).is_empty:
             yield run, window

@@ -2,24 +2,28 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import NonNegativeInt, PositiveFloat
 from upath import UPath
 
 from wsipipe.annotations.files import OUTLINE_SUFFIXES, read_annotation_sets
+from wsipipe.annotations.folders import name_of, named_files
 from wsipipe.annotations.pictures import image_file_name
 from wsipipe.annotations.shapes import Annotations
 from wsipipe.errors import UsageError
 from wsipipe.geometry import Box
 from wsipipe.llpc.edge_maps import LARGEST_MAP_PIXELS, edge_map, rings_of
 from wsipipe.llpc.images import image_path, with_image
-from wsipipe.models.edge_networks import EdgeArchitecture, EdgeNetwork
+from wsipipe.models.edge_networks import EdgeArchitecture, EdgeNetwork, probabilities
 from wsipipe.models.networks import to_model_file
 from wsipipe.models.weights import ModelFile
 from wsipipe.results.csv_table import write_csv
+from wsipipe.results.drawing import save_picture
+from wsipipe.results.layout import PICTURES
 from wsipipe.settings import Settings, validated
 from wsipipe.storage import as_path, fingerprint, write_json
 from wsipipe.training.edge_lesson import EdgeBatches, EdgeLesson, Phase, PlainPhase, scores_on
@@ -27,6 +31,7 @@ from wsipipe.training.edge_patches import EdgeExample, shrunk_edges, split
 from wsipipe.training.loop import Schedule, Trainer
 
 _SMALLEST_SIDE_PX = 64
+_PICTURE_PX = 512
 
 
 class EdgeRecipe(Settings):
@@ -59,12 +64,9 @@ class EdgeRecipe(Settings):
 
 
 def _named(folder: UPath) -> Iterator[tuple[str, Annotations]]:
-    paths = sorted(folder.iterdir(), key=str) if folder.is_dir() else [folder]
-    for path in paths:
-        if path.name.lower().endswith(OUTLINE_SUFFIXES) and not path.name.startswith("."):
-            for one in read_annotation_sets(path):
-                file_name = image_file_name(one) if one.has_siblings else path.name
-                yield PurePath(file_name.removesuffix(".gz")).stem, one
+    for name, path in named_files(folder, OUTLINE_SUFFIXES).items():
+        for one in read_annotation_sets(path):
+            yield name_of(image_file_name(one)) if one.has_siblings else name, one
 
 
 def _annotated(folder: UPath, source: Path) -> dict[str, Annotations]:
@@ -96,6 +98,15 @@ def _example(annotations: Annotations, images: UPath | None, factor: int) -> Edg
 
 def _fingerprints(annotations: Annotations, images: UPath | None) -> list[str]:
     return [fingerprint(p) for p in (annotations.path, image_path(annotations, images)) if p]
+
+
+def _picture(network: EdgeNetwork, example: EdgeExample) -> np.ndarray:
+    """The middle of an image, its labelled edges and the predicted ones, side by side."""
+    top, left = (max(0, (side - _PICTURE_PX) // 2) for side in example.edges.shape)
+    where = Box(top, left, top + _PICTURE_PX, left + _PICTURE_PX).slices
+    maps = example.edges[where], probabilities(network, example.rgb[where]).cpu().numpy()
+    inked = [np.dstack([255 - 255 * edges] * 3).astype(np.uint8) for edges in maps]
+    return np.hstack([example.rgb[where], *inked])
 
 
 def _beside(source: Path, location: str) -> UPath:
@@ -132,6 +143,8 @@ def train(values: dict[str, Any], source: Path, trainer: Trainer) -> ModelFile:
             )
             trainer.fit(stage, network, lesson, recipe.schedule(phase, len(lesson.patches)))
             network.load_state_dict(lesson.state["best_weights"])
+    picture = _picture(network, examples["validation"][0])
+    save_picture(folder / PICTURES / "image-labels-prediction.jpg", picture)
     if examples["test"]:
         write_json(folder / "test.json", scores_on(network, examples["test"]))
     spec = recipe.architecture.spec().model_copy(update={"description": recipe.description})
