@@ -29,8 +29,9 @@ def draw_slide_pictures(folder: UPath, slide: Slide, thumbnail: np.ndarray) -> N
     """Draw the pictures of a folder of results. Sizes and crops need at least one nucleus."""
     result, pictures = SlideResult(folder), folder / layout.PICTURES
     tissue = TissueMap.read(folder, result.run)
-    table = result.table(["x", "y", "area_um2", "confidence", "solidity"])
-    x, y, area_um2, confidence, solidity = (column.to_numpy() for column in table.columns)
+    x, y, area_um2, confidence, solidity = result.arrays(
+        "x", "y", "area_um2", "confidence", "solidity"
+    )
     places = np.column_stack([x / result.width, y / result.height])
     crops = []
     if len(places):

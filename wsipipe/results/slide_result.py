@@ -70,6 +70,10 @@ class SlideResult:
         """
         return pa.concat_tables(self.batches(columns, within=within))
 
+    def arrays(self, *columns: str, within: shapely.Geometry | None = None) -> list[np.ndarray]:
+        """Numeric columns of `table`, as NumPy arrays."""
+        return [_as_numpy(column) for column in self.table(columns, within=within).columns]
+
     def batches(
         self, columns: Sequence[str] | None = None, *, within: shapely.Geometry | None = None
     ) -> Iterator[pa.Table]:
@@ -130,11 +134,19 @@ class SlideResult:
         origin = shown.left * downsample, shown.top * downsample
         top, left, bottom, right = box.grown(round(_REACH_UM / self.mpp))
         for batch in self.batches(["geometry"], within=shapely.box(left, top, right, bottom)):
-            rings = shapely.get_rings(shapely.get_parts(shapely.from_wkb(batch["geometry"])))
+            outlines = shapely.from_wkb(batch["geometry"].to_pylist())
+            rings = shapely.get_rings(shapely.get_parts(outlines))
             ends = shapely.get_num_coordinates(rings).cumsum()
             paths = np.split(shapely.get_coordinates(rings), ends)[:-1]
             draw_outlines(rgb, paths, origin=origin, zoom=1 / downsample)
         return draw_scale_bar(rgb, self.mpp * downsample)
+
+
+def _as_numpy(column: pa.ChunkedArray) -> np.ndarray:
+    # Arrow's own conversions import pandas if it is installed, which would delay every worker.
+    if column.type == pa.bool_():
+        return _as_numpy(column.cast(pa.uint8())).view(bool)
+    return np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks])
 
 
 def _batches(
@@ -144,15 +156,17 @@ def _batches(
     wanted = list(columns or schema.names)
     if unknown := set(wanted) - set(schema.names):
         raise UsageError(f"No column {min(unknown)!r}. Choose from {', '.join(schema.names)}.")
-    yield schema.empty_table().select(wanted)
+    yield pa.Table.from_arrays([pa.nulls(0, f.type) for f in schema], schema=schema).select(wanted)
     needed = wanted if within is None else list({*wanted, "x", "y"})
     for group in range(file.num_row_groups):
         if within is not None and not _may_hold(file.metadata.row_group(group), schema, within):
             continue
         for batch in file.iter_batches(_BATCH_ROWS, [group], needed, use_threads=False):
             if within is not None:
-                batch = batch.filter(is_inside(within, *(np.asarray(batch[axis]) for axis in "xy")))
-            yield pa.table(batch.select(wanted))
+                inside = is_inside(within, *(np.from_dlpack(batch[axis]) for axis in "xy"))
+                bits = pa.py_buffer(np.packbits(inside, bitorder="little"))
+                batch = batch.filter(pa.Array.from_buffers(pa.bool_(), len(inside), [None, bits]))
+            yield pa.Table.from_batches([batch.select(wanted)])
 
 
 def _may_hold(group: pq.RowGroupMetaData, schema: pa.Schema, area: shapely.Geometry) -> bool:

@@ -1,0 +1,90 @@
+"""The map over finished slides that `export` and `count` share, with each slide's regions."""
+
+from collections.abc import Callable
+from functools import partial
+
+from upath import UPath
+
+from wsipipe.annotations.files import read_annotations
+from wsipipe.annotations.folders import name_key, name_of, named_files
+from wsipipe.annotations.shapes import Region
+from wsipipe.errors import AnnotationError, UsageError
+from wsipipe.jobs.batch import Item, run_items
+from wsipipe.jobs.compute import Compute
+from wsipipe.jobs.flow import Steps, one_task
+from wsipipe.jobs.ledger import Row
+from wsipipe.jobs.needs import Needs
+from wsipipe.results.cohort import Entry, list_results
+from wsipipe.results.slide_result import SlideResult
+from wsipipe.storage import Location, as_path, redacted
+
+SlideTask = Callable[[SlideResult, list[Region] | None], Row]
+
+_S_PER_SLIDE = 0.01
+_USUAL_NUCLEI = 100_000
+
+
+def map_results(
+    title: str,
+    task: SlideTask,
+    results: Location,
+    regions: Location | None,
+    *,
+    s_per_nucleus: float,
+    compute: Compute,
+    needs: Needs,
+) -> list[tuple[Entry, Row]]:
+    """Run `task` on each slide, in the order of counts.csv. A row keeps its slide's status.
+
+    `regions` is a folder of files named like the slides, or one file. That serves the slide of
+    its name if there is one, and otherwise every slide.
+    """
+    entries, files = list_results(results), {}
+    regions = None if regions is None else as_path(regions)
+    if regions is not None:
+        entries, files = _paired(entries, regions)
+
+    def steps(entry: Entry) -> Steps[Row]:
+        file = files.get(name_key(entry.name))
+        if regions is not None and file is None and entry.row.get("status") != "failed":
+            raise AnnotationError(
+                f"{redacted(regions)}: has no regions named {entry.name}. Add the file."
+            )
+        return (yield from one_task(_visit, task, entry, file))
+
+    items = [
+        Item(
+            entry.name,
+            partial(steps, entry),
+            cost_s=_S_PER_SLIDE + s_per_nucleus * entry.row.get("nuclei", _USUAL_NUCLEI),
+        )
+        for entry in entries
+    ]
+    rows = {item.name: row for item, row in run_items(title, items, compute, needs)}
+    return [(entry, {"slide": entry.name, **rows[entry.name]}) for entry in entries]
+
+
+def _paired(entries: list[Entry], regions: UPath) -> tuple[list[Entry], dict[str, UPath]]:
+    if not regions.exists():
+        raise UsageError(f"{redacted(regions)}: no such file or folder of regions. Check the path.")
+    if regions.is_dir():
+        return entries, {name_key(name): path for name, path in named_files(regions).items()}
+    own_name = name_key(name_of(regions))
+    entries = [entry for entry in entries if name_key(entry.name) == own_name] or entries
+    return entries, {name_key(entry.name): regions for entry in entries}
+
+
+def _visit(task: SlideTask, entry: Entry, file: UPath | None) -> Row:
+    result = entry.open()
+    row = task(result, None if file is None else _regions_on(result, file))
+    if result.summary["status"] == "ok":
+        return row
+    return row | {key: result.summary[key] for key in ("status", "message")}
+
+
+def _regions_on(result: SlideResult, file: UPath) -> list[Region]:
+    left, top = result.run["slide"]["bounds_offset_px"]
+    drawn = read_annotations(file, mpp=result.mpp, bounds_offset_px=(left, top), image=result.name)
+    if not (regions := drawn.regions()):
+        raise drawn.error("holds no drawn area. Draw one, or give another file.")
+    return regions
