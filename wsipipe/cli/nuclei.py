@@ -38,7 +38,7 @@ def segment(
     dashboard: Dashboard = False,
 ) -> None:
     """Segment and count the nuclei of slides."""
-    from wsipipe.jobs import estimate, segment
+    from wsipipe.jobs.segment import cohort, estimate
 
     settings = {
         "mpp": mpp,
@@ -52,11 +52,11 @@ def segment(
         "compute": options.compute(workers, cluster, dashboard),
     }
     if dry_run:
-        rows = estimate.estimate(inputs, **settings)  # type: ignore[arg-type]
-        typer.echo(estimate.as_text(rows))
+        rows = estimate.estimate(inputs, out, **settings)  # type: ignore[arg-type]
+        options.print_table(estimate.with_total(rows))
         options.conclude(rows, None)
     else:
-        rows = segment.segment(inputs, out, **settings)  # type: ignore[arg-type]
+        rows = cohort.segment(inputs, out, **settings)  # type: ignore[arg-type]
         options.conclude(rows, f"{out}/counts.csv and report.html")
 
 
@@ -100,7 +100,7 @@ def evaluate(
     dashboard: Dashboard = False,
 ) -> None:
     """Score predictions against the truth, per image and on average."""
-    from wsipipe.jobs.evaluate import as_text, evaluate
+    from wsipipe.jobs.evaluate import evaluate
 
     compute = options.compute(workers, cluster, dashboard)
     if edges:
@@ -111,6 +111,9 @@ def evaluate(
         )
     else:
         scores = evaluate(truth, predicted, radius_px=radius, compute=compute)
-    typer.echo(json.dumps(scores) if as_json else as_text(scores))
+    if as_json:
+        typer.echo(json.dumps(scores))
+    else:
+        options.print_table([*scores["images"], {"image": "mean", **scores["mean"]}])
     if any(row["status"] != "ok" for row in scores["images"]):
-        raise typer.Exit(1)
+        options.conclude(scores["images"], None, err=True)

@@ -29,7 +29,7 @@ def compute(workers: int | None, cluster: str | None, dashboard: bool) -> Comput
     return Compute(workers=workers, cluster=cluster, dashboard=dashboard, progress=True)
 
 
-def conclude(rows: Sequence[Mapping[str, Any]], where: str | None) -> None:
+def conclude(rows: Sequence[Mapping[str, Any]], where: str | None, *, err: bool = False) -> None:
     """Print each row's message and a tally, and exit with 1 unless every input is ok."""
     from wsipipe.storage import redacted
 
@@ -38,6 +38,18 @@ def conclude(rows: Sequence[Mapping[str, Any]], where: str | None) -> None:
             typer.echo(f"{next(iter(row.values()))}: {row['status']}: {row['message']}", err=True)
     tally = Counter(row["status"] for row in rows)
     counts = ", ".join(f"{count} {status}" for status, count in tally.items())
-    typer.echo(f"{counts or 'Nothing to do'}." + (f" See {redacted(where)}" if where else ""))
+    typer.echo(
+        f"{counts or 'Nothing to do'}." + (f" See {redacted(where)}" if where else ""), err=err
+    )
     if set(tally) - {"ok"}:
         raise typer.Exit(1)
+
+
+def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
+    """Aligned columns, without the messages, which `conclude` prints."""
+    columns = [c for c in dict.fromkeys(c for row in rows for c in row) if c != "message"]
+    lines = [columns, *([row.get(column, "") for column in columns] for row in rows)]
+    cells = [[f"{c:.4g}" if isinstance(c, float) else str(c) for c in line] for line in lines]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for line in cells:
+        typer.echo("  ".join(map(str.ljust, line, widths)).rstrip())

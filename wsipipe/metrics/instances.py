@@ -84,6 +84,13 @@ def instance_scores(truth: np.ndarray, prediction: np.ndarray) -> dict[str, floa
     }
 
 
+def centroids(labels: np.ndarray) -> np.ndarray:
+    """(N, 2) of (x, y), with pixel (0, 0) covering 0..1."""
+    rows, columns = np.nonzero(labels > 0)
+    _, which, areas = np.unique(labels[rows, columns], return_inverse=True, return_counts=True)
+    return np.column_stack([np.bincount(which, axis + 0.5) / areas for axis in (columns, rows)])
+
+
 def detection_scores(truth: np.ndarray, found: np.ndarray, radius: float) -> dict[str, float]:
     """F1 of (N, 2) points paired one to one within `radius`, and the count's relative error."""
     near = KDTree(truth).sparse_distance_matrix(KDTree(found), radius, output_type="ndarray")

@@ -29,6 +29,7 @@ class Tiling:
 class Block(NamedTuple):
     """The network sees the `window` around the `core`. Cores cover each pixel once."""
 
+    number: int
     row: int
     column: int
     core: Box
@@ -101,15 +102,16 @@ class Grid:
 
     def blocks(self, searched: np.ndarray, searched_downsample: float) -> list[Block]:
         """The blocks that hold any of a coarse mask, each window cut down to what it must see."""
-        scale, box, blocks = searched_downsample / self.downsample, self.box, []
+        scale, box = searched_downsample / self.downsample, self.box
+        blocks: list[Block] = []
         for core in box.tiles(self.block_px):
             cells = core.resampled(1 / scale)
             rows, columns = (np.flatnonzero(searched[cells.slices].any(axis)) for axis in (1, 0))
             if len(rows):
                 top, bottom = cells.top + rows[0], cells.top + rows[-1] + 1
                 left, right = cells.left + columns[0], cells.left + columns[-1] + 1
-                held = Box(top, left, bottom, right).resampled(scale / self.period_px)
+                held = Box(*map(int, (top, left, bottom, right))).resampled(scale / self.period_px)
                 window = held.scaled(self.period_px).clipped(core).grown(self.halo_px).clipped(box)
                 row, column = core.top // self.block_px, core.left // self.block_px
-                blocks.append(Block(row, column, core, window))
+                blocks.append(Block(len(blocks), row, column, core, window))
         return blocks

@@ -82,13 +82,25 @@ class Masks:
         inside = (runs[:, 0] >= box.top) & (runs[:, 0] < box.bottom) & (runs[:, 2] > runs[:, 1])
         return Masks.from_runs(self.owners[inside], runs.compress(inside, axis=0))
 
-    def paint(self, canvas: np.ndarray, box: Box, *, first_id: int = 1, shrink: int = 1) -> None:
-        """Draw consecutive ids on a uint32 canvas that shows `box` of a grid `shrink` coarser."""
-        _paint(self.starts, self.runs, canvas, box.top, box.left, first_id, shrink)
+    def paint(self, canvas: np.ndarray, box: Box, ids: np.ndarray, *, level: int = 0) -> None:
+        """Draw uint32 `ids`, except 0, on a canvas that shows `box` of a grid halved `level` times."""
+        _paint(self.starts, self.runs, ids, canvas, box.top, box.left, level)
 
     def to_labels(self, box: Box) -> np.ndarray:
-        self.paint(canvas := np.zeros(box.shape, np.uint32), box)
+        canvas = np.zeros(box.shape, np.uint32)
+        self.paint(canvas, box, np.arange(1, len(self) + 1, dtype=np.uint32))
         return canvas
+
+    def with_runs(self, replacements: dict[int, np.ndarray]) -> "Masks":
+        """A copy in which some instances have other runs."""
+        kept = ~np.isin(self.owners, list(replacements))
+        owners = [np.full(len(runs), instance) for instance, runs in replacements.items()]
+        runs = np.concatenate([self.runs[kept], *replacements.values()])
+        return Masks.from_runs(np.concatenate([self.owners[kept], *owners]), runs)[0]
+
+    def one(self, instance: int) -> "Masks":
+        runs = self.runs[self.starts[instance] : self.starts[instance + 1]]
+        return Masks(np.array([0, len(runs)]), runs)
 
 
 @dataclass(frozen=True)
@@ -115,19 +127,19 @@ class Found:
 def _paint(
     starts: np.ndarray,
     runs: np.ndarray,
+    ids: np.ndarray,
     canvas: np.ndarray,
     top: int,
     left: int,
-    first_id: int,
-    shrink: int,
+    level: int,
 ) -> None:
     # A coarse pixel takes the label of the fine pixel nearest its centre.
-    lead = shrink - 1 - shrink // 2
-    for instance in range(len(starts) - 1):
+    last_fine, middle = (1 << level) - 1, (1 << level) >> 1
+    for instance in range(len(ids)):
         for run in range(starts[instance], starts[instance + 1]):
-            row = runs[run, 0] // shrink - top
-            if 0 <= row < canvas.shape[0] and runs[run, 0] % shrink == shrink // 2:
-                first = max((runs[run, 1] + lead) // shrink - left, 0)
-                last = min((runs[run, 2] + lead) // shrink - left, canvas.shape[1])
+            row = (runs[run, 0] >> level) - top
+            if ids[instance] and 0 <= row < canvas.shape[0] and runs[run, 0] & last_fine == middle:
+                first = max(((runs[run, 1] + last_fine - middle) >> level) - left, 0)
+                last = min(((runs[run, 2] + last_fine - middle) >> level) - left, canvas.shape[1])
                 for column in range(first, last):
-                    canvas[row, column] = first_id + instance
+                    canvas[row, column] = ids[instance]

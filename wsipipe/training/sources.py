@@ -10,10 +10,10 @@ from pydantic import Field, PositiveFloat, model_validator
 from upath import UPath
 
 from wsipipe.annotations.files import LABEL_SUFFIXES, read_annotations, read_label_image
+from wsipipe.annotations.folders import name_of, pair_by_name
 from wsipipe.annotations.tables import read_table
 from wsipipe.errors import UsageError
 from wsipipe.geometry import Box
-from wsipipe.jobs.inputs import name_of, pair_by_name
 from wsipipe.nuclei.masks import Masks
 from wsipipe.settings import Settings
 from wsipipe.slides.slide import Slide

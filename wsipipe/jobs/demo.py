@@ -1,0 +1,24 @@
+"""`demo`: a generated slide, through the real pipeline."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from wsipipe.errors import UsageError
+from wsipipe.jobs.compute import Compute
+from wsipipe.jobs.ledger import Row
+from wsipipe.jobs.segment.cohort import segment
+from wsipipe.slides.synthetic import write_demo_slide
+from wsipipe.storage import Location, as_path, write_bytes
+
+
+def run_demo(out: Location, *, compute: Compute = Compute()) -> tuple[Row, int]:
+    """Write `out`/demo-slide.tif and segment it. Returns its row and the number of nuclei drawn."""
+    slide = as_path(out) / "demo-slide.tif"
+    with TemporaryDirectory() as folder:
+        drawn = write_demo_slide(generated := Path(folder, slide.name))
+        content = generated.read_bytes()
+    if not slide.exists():
+        write_bytes(slide, content)
+    elif slide.read_bytes() != content:
+        raise UsageError(f"{slide}: is not this demo's slide. Move it, or choose another folder.")
+    return segment(slide, out, compute=compute)[0], drawn

@@ -1,0 +1,1 @@
+"""The slide graph: plan, find, link, number, write."""

@@ -1,0 +1,90 @@
+"""`segment`: every slide of a cohort, from files to counts.csv and the report."""
+
+from functools import partial
+
+from wsipipe.annotations.folders import Inputs
+from wsipipe.jobs.batch import WORTH_WORKERS_S, Item, run_batch
+from wsipipe.jobs.compute import Compute
+from wsipipe.jobs.flow import Steps
+from wsipipe.jobs.inputs import SlideInput
+from wsipipe.jobs.ledger import Row, Table
+from wsipipe.jobs.segment.graph import slide_steps
+from wsipipe.jobs.segment.request import Request
+from wsipipe.models.choice import Model
+from wsipipe.models.devices import Device, Precision
+from wsipipe.results.layout import COUNTS, SLIDE_FILES
+from wsipipe.results.report import write_report
+from wsipipe.results.summary import COLUMNS
+from wsipipe.storage import Location
+
+_MANY_SLIDES = 16
+_SMALL_FILE_BYTES = 8 << 20
+
+
+def _steps(request: Request, slide: SlideInput) -> Steps[Row]:
+    job = request.job(slide)
+    # In a large cohort other slides keep the workers busy, so batches needn't shrink to one.
+    smallest_batch = 8 if len(request.slides) >= _MANY_SLIDES else 1
+    return (
+        yield from slide_steps(
+            job, request.out / slide.name, lambda: request.job(slide).key == job.key, smallest_batch
+        )
+    )
+
+
+def _is_one_small_file(request: Request) -> bool:
+    """Only then is it worth doing without workers, which also keep a crash from other slides."""
+    path = request.slides[0].path
+    small = len(request.slides) == 1 and path.is_file() and path.stat().st_size < _SMALL_FILE_BYTES
+    return small and path.suffix.lower() not in (".mrxs", ".dcm", ".vms", ".vmu")
+
+
+def segment(
+    inputs: Inputs,
+    out: Location,
+    *,
+    model: Model = "default",
+    mpp: float | None = None,
+    force_mpp: float | None = None,
+    roi: Location | None = None,
+    find_tissue: bool = True,
+    block_size_px: int | None = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    compute: Compute = Compute(),
+) -> list[Row]:
+    """Segment slides, images, folders of them or manifests into `out`, and return their rows.
+
+    A slide that fails gets a row that says why, and stops no other. The same call again does
+    only what is unfinished or has changed. `mpp` serves slides whose own µm/px is missing or
+    implausible, and `force_mpp` all of them. `roi` is a file of drawn regions, or a folder of them
+    paired with the slides by name. `block_size_px` is a hint, in level-0 pixels.
+    """
+    request = Request.of(
+        inputs,
+        out,
+        model,
+        roi,
+        mpp=mpp,
+        force_mpp=force_mpp,
+        find_tissue=find_tissue,
+        block_size_px=block_size_px,
+        device=device,
+        precision=precision,
+    )
+    cost_s = 0 if _is_one_small_file(request) else WORTH_WORKERS_S
+    items = [
+        Item(
+            slide.name,
+            partial(_steps, request, slide),
+            key=partial(lambda slide: request.job(slide).key, slide),
+            outputs=[request.out / slide.name / name for name in SLIDE_FILES],
+            cost_s=cost_s,
+            extra=slide.extra,
+        )
+        for slide in request.slides
+    ]
+    table, finish = Table(COUNTS, COLUMNS), partial(write_report, request.out)
+    return run_batch(
+        "Segmenting", items, request.out, table, compute, needs=request.needs, finish=finish
+    )

@@ -1,0 +1,104 @@
+"""Writes a slide's table, tissue map and pictures, and makes its run.json."""
+
+import platform
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from wsipipe import __version__
+from wsipipe.errors import SlideError
+from wsipipe.jobs.segment.plan import planned_tissue
+from wsipipe.jobs.segment.stitch import read_numbered
+from wsipipe.jobs.segment.work import SlideJob, StoredBlock
+from wsipipe.nuclei.focus import blurred_cells, focus_cell_px
+from wsipipe.nuclei.grid import Grid
+from wsipipe.results.layout import FORMAT_VERSION, NUCLEI, RUN
+from wsipipe.results.nuclei_table import nuclei_rows, nuclei_writer
+from wsipipe.results.slide_pictures import draw_slide_pictures
+from wsipipe.results.summary import summarise
+from wsipipe.results.tissue_map import BLURRED, LOST, SHARP, TissueMap
+from wsipipe.slides.tissue import Tissue
+from wsipipe.storage import redacted, write_json
+
+_LIBRARIES = ("distributed", "numba", "numpy", "openvino", "tifffile", "torch", "zarr")
+_SUMMARISED = ("x", "y", "area_um2", "truncated")
+_NOTABLE_UPSAMPLING = 1.1
+
+Gathered = dict[str, list[np.ndarray]]
+
+
+def _write_table(job: SlideJob, grid: Grid, blocks: Sequence[StoredBlock]) -> Gathered:
+    """Stream the blocks into the table, keeping only what the summary needs."""
+    gathered: Gathered = defaultdict(list)
+    with nuclei_writer(job.staged / NUCLEI) as writer:
+        for stored in blocks:
+            masks, ids, truncated, arrays = read_numbered(job, stored)
+            for name in ("focus", "lost_px", "lost_cells", "precision"):
+                gathered[name].append(arrays[name])
+            if not (kept := ids > 0).any():
+                continue
+            haematoxylin, dab = arrays["stains"].T
+            known = {"id": ids, "truncated": truncated, "confidence": arrays["confidence"]}
+            known |= {"haematoxylin_od": haematoxylin, "dab_od": dab}
+            rows = nuclei_rows(masks.select(kept), grid, **{k: v[kept] for k, v in known.items()})
+            writer.write_table(rows)
+            gathered["truncated"].append(truncated[kept])
+            for name in _SUMMARISED[:-1]:
+                gathered[name].append(np.from_dlpack(rows[name].chunk(0)).astype(np.float32))
+    return gathered
+
+
+def _tissue_map(tissue: Tissue, grid: Grid, gathered: Gathered) -> TissueMap:
+    codes = tissue.mask.view(np.uint8) * np.uint8(SHARP)
+    cell_px = focus_cell_px(grid.slide_mpp * grid.downsample)
+    sums = np.concatenate([np.empty((0, 5), np.int64), *gathered["focus"]])
+    blurred = blurred_cells(sums, grid.box.resampled(1 / cell_px).shape)
+    scale = tissue.downsample / grid.downsample / cell_px
+    rows, columns = ((np.arange(cells) * scale).astype(int) for cells in codes.shape)
+    codes[tissue.mask & blurred[rows][:, columns]] = BLURRED
+    for cells in gathered["lost_cells"]:
+        codes.flat[cells] = LOST
+    return TissueMap(codes, tissue.downsample, (grid.height_px, grid.width_px), grid.slide_mpp)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    ours = {"wsipipe": __version__, "python": platform.python_version()}
+    return ours | {name: version(name) for name in _LIBRARIES}
+
+
+def record_slide(job: SlideJob, grid: Grid, blocks: Sequence[StoredBlock]) -> dict[str, Any]:
+    slide, tissue, gathered = job.slide(), planned_tissue(job), _write_table(job, grid, blocks)
+    tissue_map = _tissue_map(tissue, grid, gathered)
+    lost_mm2 = int(sum(gathered["lost_px"])) * (grid.slide_mpp * grid.downsample / 1000) ** 2
+    if lost_mm2 and not tissue_map.analysed.any():
+        raise SlideError(f"{slide}: all its tissue is damaged. Copy the slide again.")
+    nuclei = {name: np.concatenate([np.empty(0, "f4"), *gathered[name]]) for name in _SUMMARISED}
+    row, remarks = summarise(nuclei, tissue_map, grid, lost_mm2)
+    if grid.downsample * _NOTABLE_UPSAMPLING < 1:
+        remarks.append(f"Upsampled {1 / grid.downsample:.2f} times, so small nuclei may be missed.")
+    message = " ".join([*remarks, *slide.notes])
+    run = {
+        "format_version": FORMAT_VERSION,
+        "name": job.name,
+        "key": job.key,
+        "frame": "(x, y) in level-0 pixels from the slide's top left corner",
+        "slide": slide.describe(),
+        "settings": job.settings.model_dump() | {"roi": job.roi and redacted(job.roi)},
+        "model": {"name": job.model.name, "sha256": job.model.sha256},
+        "precision": sorted({text.tobytes().decode() for text in gathered["precision"]}),
+        "grid": asdict(grid),
+        "label_downsample": grid.label_downsample,
+        "tissue_downsample": tissue.downsample,
+        "versions": _versions(),
+        "summary": row | {"mpp": slide.mpp, "mpp_source": slide.mpp_source, "message": message},
+    }
+    tissue_map.write(job.staged)
+    write_json(job.staged / RUN, run)
+    draw_slide_pictures(job.staged, slide, tissue.thumbnail)
+    return run

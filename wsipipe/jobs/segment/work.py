@@ -1,0 +1,98 @@
+"""One slide's job, and the scratch files through which its tasks hand on their results."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+from upath import UPath
+
+from wsipipe.errors import ResultError
+from wsipipe.models.choice import ModelChoice
+from wsipipe.models.devices import Device, Precision
+from wsipipe.nuclei.grid import Block, Grid
+from wsipipe.nuclei.masks import Masks
+from wsipipe.settings import Settings
+from wsipipe.slides.slide import Slide
+from wsipipe.storage import remove, write_bytes
+
+Arrays = dict[str, np.ndarray]
+
+
+class SegmentSettings(Settings):
+    mpp: PositiveFloat | None = None
+    force_mpp: PositiveFloat | None = None
+    find_tissue: bool = True
+    block_size_px: PositiveInt | None = None
+    device: Device = "auto"
+    precision: Precision = "auto"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlideJob:
+    """What every task of a slide carries.
+
+    `scratch` is this run's alone, so a dead run's workers can't write to it. Its siblings are
+    earlier runs' with the same `key`, whose finished blocks are taken over.
+    """
+
+    name: str
+    path: UPath
+    roi: UPath | None
+    settings: SegmentSettings
+    model: ModelChoice
+    key: str
+    scratch: UPath
+
+    @property
+    def staged(self) -> UPath:
+        return self.scratch / "staged"
+
+    def slide(self) -> Slide:
+        return _open(self.path, self.settings.mpp, self.settings.force_mpp, self.scratch)
+
+
+@lru_cache(maxsize=2)
+def _open(path: UPath, mpp: float | None, force_mpp: float | None, run: UPath) -> Slide:
+    """`run` keeps a long-lived worker from serving a replaced file out of its cache."""
+    return Slide.open(path, mpp=mpp, force_mpp=force_mpp)
+
+
+class StoredBlock(NamedTuple):
+    """A block and the run whose scratch folder holds, or will hold, its instances."""
+
+    block: Block
+    run: str
+    suffix: str = ""
+
+    @property
+    def file_name(self) -> str:
+        return f"block-{self.block.row}-{self.block.column}{self.suffix}"
+
+    def path(self, job: SlideJob) -> UPath:
+        return job.scratch.parent / self.run / self.file_name
+
+    def read(self, job: SlideJob) -> tuple[Masks, Arrays]:
+        arrays = read_arrays(self.path(job))
+        return Masks(arrays["starts"], arrays["runs"]), arrays
+
+
+class Plan(NamedTuple):
+    grid: Grid
+    blocks: list[StoredBlock]
+    unfinished: list[StoredBlock]
+
+
+def write_arrays(path: UPath, arrays: Arrays) -> None:
+    write_bytes(path, save({name: np.asarray(a, order="C") for name, a in arrays.items()}))
+
+
+def read_arrays(path: UPath) -> Arrays:
+    try:
+        return load(path.read_bytes())
+    except SafetensorError:
+        remove(path)
+        raise ResultError(f"{path}: was damaged, and is removed. Run the command again.") from None

@@ -1,0 +1,101 @@
+"""A slide's row in counts.csv: its count, and the measures of how far to trust it."""
+
+from typing import Any
+
+import numpy as np
+
+from wsipipe.nuclei.grid import Grid
+from wsipipe.results.tissue_map import BLURRED, TissueMap
+
+COLUMNS = (
+    "slide",
+    "status",
+    "nuclei",
+    "tissue_mm2",
+    "nuclei_per_mm2",
+    "mpp",
+    "mpp_source",
+    "median_area_um2",
+    "blurred_mm2",
+    "sparse_mm2",
+    "lost_mm2",
+    "truncated_nuclei",
+    "seam_density_ratio",
+    "message",
+)
+
+SPARSE_PER_MM2 = 50
+_SPARSE_SQUARE_UM = 500
+_SEAM_BAND_UM = 12
+_LEAST_SEAM_NUCLEI = 30
+_NOTABLE_SHARE = 0.2
+
+
+def _sparse_mm2(tissue: TissueMap, rows: np.ndarray, columns: np.ndarray) -> float:
+    """Tissue in squares that should hold at least a nucleus or two, and hold too few."""
+    cell_um = tissue.downsample * tissue.slide_mpp
+    side = max(1, round(_SPARSE_SQUARE_UM / cell_um))
+    cells = tissue.analysed
+    for axis in (0, 1):
+        cells = np.add.reduceat(cells, np.arange(0, cells.shape[axis], side), axis, np.int32)
+    counts = np.zeros(cells.shape)
+    np.add.at(counts, (rows // side, columns // side), 1)
+    least = np.floor(cells * (cell_um / 1000) ** 2 * SPARSE_PER_MM2)
+    sparse = (counts < least).repeat(side, 0).repeat(side, 1)
+    return tissue.area_mm2(tissue.analysed & sparse[: len(tissue.codes), : tissue.codes.shape[1]])
+
+
+def _seam_ratio(tissue: TissueMap, grid: Grid, rows: np.ndarray, columns: np.ndarray) -> Any:
+    """The density beside blocks' seams over that elsewhere; None if too few nuclei are there."""
+    block_px, band_px = grid.block_px * grid.downsample, _SEAM_BAND_UM / grid.slide_mpp
+    centres_px = [(np.arange(cells) + 0.5) * tissue.downsample for cells in tissue.codes.shape]
+    down, across = (((c + band_px) % block_px < 2 * band_px) & (c > band_px) for c in centres_px)
+    near, analysed = down[:, None] | across, tissue.analysed
+    share = (analysed & near).sum() / max(analysed.sum(), 1)
+    beside = int(near[rows, columns].sum())
+    if min(share, 1 - share) * len(rows) < _LEAST_SEAM_NUCLEI or beside == len(rows):
+        return None
+    return round(float(beside / share / ((len(rows) - beside) / (1 - share))), 3)
+
+
+def _remarks(row: dict[str, Any]) -> list[str]:
+    remarks, tissue_mm2 = [], row["tissue_mm2"]
+    if row["lost_mm2"]:
+        remarks.append(
+            f"{row['lost_mm2']:.3g} mm² is damaged and was not analysed. Copy the slide again."
+        )
+    if not tissue_mm2:
+        return [*remarks, "No tissue was found."]
+    if not row["nuclei"]:
+        remarks.append("The tissue holds no nuclei. Check its stain, focus and µm/px.")
+    elif row["sparse_mm2"] > _NOTABLE_SHARE * tissue_mm2:
+        remarks.append(f"{row['sparse_mm2'] / tissue_mm2:.0%} of the tissue holds very few nuclei.")
+    if row["blurred_mm2"] > _NOTABLE_SHARE * tissue_mm2:
+        remarks.append(f"{row['blurred_mm2'] / tissue_mm2:.0%} of the tissue is out of focus.")
+    if row["truncated_nuclei"]:
+        remarks.append(f"{row['truncated_nuclei']} objects are larger than the halo, and are cut.")
+    return remarks
+
+
+def summarise(
+    nuclei: dict[str, np.ndarray], tissue: TissueMap, grid: Grid, lost_mm2: float
+) -> tuple[dict[str, Any], list[str]]:
+    """From the columns x, y, area_um2 and truncated: the row's figures, and remarks on them."""
+    rows, columns = (
+        (nuclei[axis] / tissue.downsample).astype(int).clip(max=cells - 1)
+        for axis, cells in zip("yx", tissue.codes.shape, strict=True)
+    )
+    count, tissue_mm2 = len(rows), tissue.area_mm2(tissue.analysed)
+    row = {
+        "status": "partial" if lost_mm2 else "ok",
+        "nuclei": count,
+        "tissue_mm2": round(tissue_mm2, 6),
+        "nuclei_per_mm2": round(count / tissue_mm2, 2) if tissue_mm2 else None,
+        "median_area_um2": round(float(np.median(nuclei["area_um2"])), 2) if count else None,
+        "blurred_mm2": round(tissue.area_mm2(tissue.codes == BLURRED), 6),
+        "sparse_mm2": round(_sparse_mm2(tissue, rows, columns), 6),
+        "lost_mm2": float(f"{lost_mm2:.5g}"),
+        "truncated_nuclei": int(nuclei["truncated"].sum()),
+        "seam_density_ratio": _seam_ratio(tissue, grid, rows, columns),
+    }
+    return row, _remarks(row)
