@@ -22,6 +22,7 @@ from wsipipe.settings import Settings
 Row = dict[str, Any]
 
 _HOT_SPOT_UM = 1000
+_SUSPECT_PERCENT, _SUSPECT_NUCLEI = 95, 100
 
 
 class Limits(Settings):
@@ -125,6 +126,8 @@ class SlideCounter:
         }
         if not len(counted):
             return row | {"hotspot_nuclei": 0}
+        if row.get("positive_percent", 0) >= _SUSPECT_PERCENT and len(counted) >= _SUSPECT_NUCLEI:
+            row["message"] = "Nearly all nuclei are positive, as they are on H&E. Check the stain."
         row["median_area_um2"] = round(float(np.median(self.area_um2[counted])), 2)
         return row | {f"hotspot_{key}": v for key, v in self._hot_spot(counted, area).items()}
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from itertools import accumulate, pairwise
 
 import cv2
 import numpy as np
@@ -27,8 +28,10 @@ def draw_outlines(
     zoom: float = 1,
 ) -> np.ndarray:
     """Draw closed (n, 2) rings of (x, y), in whose frame `origin` is the picture's corner."""
-    places = (((ring - origin) * zoom - 0.5) * 2**_SUBPIXEL_BITS for ring in rings)
-    paths = [place.clip(-(2**30), 2**30).round().astype(np.int32) for place in places]
+    rings = [np.empty((0, 2)), *rings]
+    places = ((np.concatenate(rings) - origin) * zoom - 0.5) * 2**_SUBPIXEL_BITS
+    points = places.clip(-(2**30), 2**30).round().astype(np.int32)
+    paths = [points[start:end] for start, end in pairwise(accumulate(map(len, rings)))]
     return cv2.polylines(rgb, paths, True, colour, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
 
 
@@ -62,6 +65,6 @@ def draw_scale_bar(rgb: np.ndarray, mpp: float) -> np.ndarray:
 def save_picture(path: UPath, rgb: np.ndarray) -> None:
     """Write a .jpg or .png file. JPEG keeps full colour resolution, for thin outlines."""
     full_colour = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
-    options = [cv2.IMWRITE_JPEG_QUALITY, 85, *full_colour] if path.suffix == ".jpg" else []
+    options = [cv2.IMWRITE_JPEG_QUALITY, 80, *full_colour] if path.suffix == ".jpg" else []
     _, encoded = cv2.imencode(path.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)
     write_bytes(path, encoded.tobytes())

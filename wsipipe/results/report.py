@@ -22,7 +22,7 @@ SIZES = Picture("sizes.svg", "Nuclear areas. The last bar includes all larger on
 CROPS = (
     Picture("dense.jpg", "A: the densest place, at full resolution."),
     Picture("sparse.jpg", "B: the sparsest tissue."),
-    Picture("doubtful.jpg", "C: the least confident nuclei, or failing that the least solid."),
+    Picture("doubtful.jpg", "C: the least confident nuclei (or, lacking confidence, least solid)."),
 )
 
 _FIRST_COLUMNS = ("slide", "status", "nuclei", "tissue_mm2", "nuclei_per_mm2", "median_area_um2")

@@ -43,8 +43,9 @@ def draw_slide_pictures(folder: UPath, slide: Slide, thumbnail: np.ndarray) -> N
     zoom = _OVERVIEW_PX / max(result.width, result.height)
     shape = max(1, round(result.height * zoom)), max(1, round(result.width * zoom))
     overview = _tissue_picture(result, tissue, _resized(thumbnail, shape))
-    for letter, box in zip("ABC", crops, strict=False):
-        _mark(overview, box.resampled(zoom), letter)
+    for box in dict.fromkeys(crops):
+        letters = (letter for letter, crop in zip("ABC", crops, strict=True) if crop == box)
+        _mark(overview, box.resampled(zoom), "".join(letters))
     drawing.save_picture(
         pictures / TISSUE.file, drawing.draw_scale_bar(overview, result.mpp / zoom)
     )
@@ -95,6 +96,9 @@ def _choose_crops(
         np.where(counts >= min(_ENOUGH_NUCLEI, counts.max()), mean_trust, np.inf).argmin(),
     )
     centres = (np.column_stack(np.divmod(cells, shape[1])) + 0.5) * sides / shape
+    # Doubtful nuclei tend to lie at the tissue's edge, so their crop is centred on them.
+    sums = [_totals(places, shape, places[:, axis]).flat[cells[-1]] for axis in (1, 0)]
+    centres[-1] = sides * sums / counts.flat[cells[-1]]
     corners = np.minimum(centres - _CROP_PX / 2, sides - _CROP_PX).clip(0).astype(int).tolist()
     whole = Box(0, 0, result.height, result.width)
     return [Box(top, left, top + _CROP_PX, left + _CROP_PX).clipped(whole) for top, left in corners]
@@ -116,13 +120,13 @@ def _tissue_picture(result: SlideResult, tissue: TissueMap, rgb: np.ndarray) -> 
     return rgb
 
 
-def _mark(rgb: np.ndarray, box: Box, letter: str) -> None:
+def _mark(rgb: np.ndarray, box: Box, text: str) -> None:
     cv2.rectangle(rgb, (box.left, box.top), (box.right - 1, box.bottom - 1), drawing.BLACK)
-    # Each letter has a place of its own, since two crops may be one.
-    x = min(box.left, rgb.shape[1] - 39) + 13 * (ord(letter) - ord("A"))
+    width_px = drawing.text_width_px(text) + 3
+    x = min(box.left, rgb.shape[1] - width_px)
     y = box.top - 14 if box.top >= 14 else min(box.bottom, rgb.shape[0] - 14)
-    cv2.rectangle(rgb, (x, y), (x + 12, y + 13), drawing.WHITE, cv2.FILLED)
-    drawing.draw_text(rgb, letter, x + 2, y + 11)
+    cv2.rectangle(rgb, (x, y), (x + width_px, y + 13), drawing.WHITE, cv2.FILLED)
+    drawing.draw_text(rgb, text, x + 2, y + 11)
 
 
 def _density(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 _BATCH_ROWS = 16_384
 _LARGEST_PLOT_PX = 2048
-_REACH_UM = 50
+_REACH_UM = 25
 """How far outside a picture a nucleus's centre may be, and its outline still be drawn."""
 _NUDGE_PX = 1e-6, 1.618e-6
 
@@ -136,8 +137,11 @@ class SlideResult:
         for batch in self.batches(["geometry"], within=shapely.box(left, top, right, bottom)):
             outlines = shapely.from_wkb(batch["geometry"].to_pylist())
             rings = shapely.get_rings(shapely.get_parts(outlines))
-            ends = shapely.get_num_coordinates(rings).cumsum()
-            paths = np.split(shapely.get_coordinates(rings), ends)[:-1]
+            points, ends = (
+                shapely.get_coordinates(rings),
+                shapely.get_num_coordinates(rings).cumsum(),
+            )
+            paths = (points[start:end] for start, end in pairwise([0, *ends.tolist()]))
             draw_outlines(rgb, paths, origin=origin, zoom=1 / downsample)
         return draw_scale_bar(rgb, self.mpp * downsample)
 

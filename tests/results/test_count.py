@@ -1,0 +1,128 @@
+import shutil
+
+import numpy as np
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+from shapely import box
+from typer.testing import CliRunner
+
+from tests.results.cohort import CENTRES, HERE, LARGE, SMALL, read_rows, write_regions
+from wsipipe.cli.app import app
+from wsipipe.errors import UsageError
+from wsipipe.jobs.count import count
+from wsipipe.results.hot_spot import densest_square
+
+
+def count_in(out, tmp_path, *regions, **options):
+    return count(out / "whole", regions=write_regions(tmp_path / "r.geojson", *regions), **options)
+
+
+def test_slides_agree_with_counts_csv(out, tmp_path):
+    ran = CliRunner().invoke(app, ["count", str(out), "-o", str(tmp_path / "table.csv")])
+    assert ran.exit_code == 1
+    rows = read_rows(tmp_path / "table.csv")
+    for row, original in zip(rows, read_rows(out / "counts.csv"), strict=True):
+        for column in ("slide", "status", "nuclei", "tissue_mm2", "median_area_um2", "arm"):
+            assert row[column] == original[column]
+    assert [row["nuclei"] for row in rows[:2]] == [str(len(CENTRES)), "0"]
+    assert "damaged" in rows[2]["message"]
+
+
+def test_regions_respect_holes_glass_and_parts_of_cells(out, tmp_path):
+    ring = box(0, 0, 400, 400) - box(80, 80, 320, 320)
+    wedge = shapely.Polygon([(403, 3), (905, 41), (611, 707)])
+    areas = [ring, wedge, box(1200, 0, 1700, 400), box(1400, 0, 1500, 99), box(-90, -90, -5, -5)]
+    rows, _ = count_in(out, tmp_path, *((f"r{at}", "", area) for at, area in enumerate(areas)))
+    in_wedge = shapely.contains_xy(wedge, CENTRES).sum()
+    assert [row["nuclei"] for row in rows] == [100 - 36, in_wedge, 20, 0, 0]
+    expected_mm2 = [0.1024, wedge.area / 1e6, 0.032, 0, 0]
+    assert [row["tissue_mm2"] for row in rows] == pytest.approx(expected_mm2, rel=1e-3)
+    assert rows[0]["nuclei_per_mm2"] == 625
+    assert rows[3]["nuclei_per_mm2"] is None
+    assert "no analysed tissue" in rows[3]["message"]
+    assert "no pixel of the slide" in rows[4]["message"]
+
+
+def test_a_nucleus_on_a_shared_border_counts_once(out, tmp_path):
+    halves = box(0, 0, 100.5, 200), box(100.5, 0, 200, 200)
+    rows, _ = count_in(out, tmp_path, *(("half", "", half) for half in halves))
+    assert sum(row["nuclei"] for row in rows) == 25
+
+
+def test_overlapping_regions_of_a_class_count_once(out, tmp_path):
+    regions = [
+        ("a", "=Tumour", box(0, 0, 400, 400)),
+        ("b", "=Tumour", box(200, 0, 600, 400)),
+        ("c", "Stroma", box(0, 400, 80, 800)),
+    ]
+    count(out / "whole", tmp_path / "t.csv", regions=write_regions(tmp_path / "r.json", *regions))
+    assert [row["nuclei"] for row in read_rows(tmp_path / "t.csv")] == ["100", "100", "20"]
+    classes = read_rows(tmp_path / "t-classes.csv")
+    assert [(row["class"], row["nuclei"], row["tissue_mm2"]) for row in classes] == [
+        ("'=Tumour", "150", "0.24"),
+        ("Stroma", "20", "0.032"),
+    ]
+
+
+def test_limits_and_dab(out):
+    ((row,), _) = count(out / "whole", min_area_um2=50, dab_threshold=0.3)
+    assert (row["nuclei"], row["excluded_nuclei"]) == (len(LARGE), len(SMALL))
+    assert (row["positive"], row["positive_percent"]) == (len(LARGE) / 3, 33.33)
+    assert count(out / "whole", max_area_um2=50).rows[0]["nuclei"] == len(SMALL)
+    assert "no confidence" in count(out / "whole", min_confidence=0.5).rows[0]["message"]
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [{"min_area_um2": 9, "max_area_um2": 5}, {"min_confidence": 50}, {"dab_threshold": -1}],
+)
+def test_senseless_limits_are_refused(out, limits):
+    with pytest.raises(UsageError):
+        count(out, **limits)
+
+
+def test_the_hot_spot_takes_in_the_nest(out):
+    (row,) = count(out / "whole").rows
+    assert row["hotspot_nuclei"] == 25 * 25 + len(SMALL)
+    assert row["hotspot_tissue_mm2"] == pytest.approx(1, abs=0.01)
+    assert (abs(SMALL - (row["hotspot_x"], row["hotspot_y"])) < 500).all()
+
+
+@given(st.integers(0, 999), st.integers(1, 60), st.floats(0.1, 5))
+def test_no_slightly_smaller_square_holds_more(seed, points, extent):
+    x, y = np.random.default_rng(seed).uniform(0, extent, (2, points))
+    y.sort()
+    (centre_x, centre_y), held = densest_square(x, y, 1)
+    assert np.array_equal(held, (abs(x - centre_x) <= 0.5) & (abs(y - centre_y) <= 0.5))
+    across, down = (((v >= v[:, None]) & (v < v[:, None] + 0.995)).astype(int) for v in (x, y))
+    assert held.sum() >= (across @ down.T).max()
+
+
+def test_a_folder_of_regions_is_paired_by_name(out, tmp_path):
+    for name in ("WHOLE", "damaged", "broken", "stranger"):
+        write_regions(tmp_path / f"{name}.geojson", ("all", "", box(0, 0, 400, 400)))
+    whole, blank, damaged, broken = count(out, regions=tmp_path, compute=HERE).rows
+    assert (whole["status"], whole["nuclei"]) == ("ok", 100)
+    assert "no regions named blank" in blank["message"]
+    assert damaged["status"] == "partial"
+    assert damaged["lost_mm2"] > 0
+    assert damaged["tissue_mm2"] + damaged["lost_mm2"] == pytest.approx(0.16)
+    assert (broken["status"], broken["nuclei"]) == ("failed", None)
+    (only,) = count(out, regions=tmp_path / "damaged.geojson").rows
+    assert only == damaged
+
+
+def test_a_failure_survives_a_copy_without_hidden_files(out, tmp_path):
+    shutil.copytree(out, tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
+    statuses = {row["slide"]: row["status"] for row in count(tmp_path / "copy").rows}
+    assert statuses == {"whole": "ok", "blank": "ok", "damaged": "partial", "broken": "failed"}
+
+
+def test_only_its_own_table_is_replaced(out, tmp_path):
+    count(out, tmp_path / "table.csv")
+    count(out / "whole", tmp_path / "table.csv")
+    assert len(read_rows(tmp_path / "table.csv")) == 1
+    with pytest.raises(UsageError, match="won't be replaced"):
+        count(out, out / "counts.csv")
