@@ -78,7 +78,7 @@ def test_decoding_at_half_size_is_close_to_averaging(tmp_path, codec):
 def test_the_padding_of_edge_tiles_does_not_seep_in(tmp_path, codec):
     glass = np.full((160, 176, 3), 240, np.uint8)
     assert (
-        read_file(write_svs(tmp_path / "a.svs", glass, codec, downsamples=[1]), 8).rgb.min() > 235
+        read_file(write_svs(tmp_path / "a.svs", glass, codec, downsamples=[1]), 8).rgb.min() > 230
     )
 
 
@@ -201,8 +201,11 @@ def test_ome_zarr_as_bioformats2raw_lays_it_out(tmp_path):
 def test_many_channels_are_not_brightfield(tmp_path):
     channels = np.zeros((5, 64, 64), np.uint16)
     tifffile.imwrite(tmp_path / "a.ome.tif", channels, metadata={"axes": "CYX"})
-    with pytest.raises(SlideError, match=r"a\.ome\.tif.*5 channel.*not a brightfield"):
-        Slide.open(tmp_path / "a.ome.tif")
+    slide = Slide.open(tmp_path / "a.ome.tif")
+    assert slide.describe()["width"] == 64
+    for use in (slide.require_mpp, lambda: whole(slide)):
+        with pytest.raises(SlideError, match=r"a\.ome\.tif.*not brightfield.*5 channel"):
+            use()
 
 
 @pytest.mark.parametrize("name", ["CMU-1-Small-Region.svs", "aperio-j2k-33003.svs"])

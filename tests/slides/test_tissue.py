@@ -150,5 +150,5 @@ def test_no_labelled_nucleus_s_centre_is_left_unsearched(real_data):
             areas = np.bincount(ids)
             y, x = (np.bincount(ids, p).astype(int)[areas > 0] // areas[areas > 0] for p in places)
         else:
-            x, y = np.loadtxt(folder / row["annotation"], int, delimiter=",", skiprows=1).T[:2]
+            x, y = np.loadtxt(folder / row["annotation"], delimiter=",", skiprows=1).T.astype(int)
         assert tissue.searched[y // tissue.downsample, x // tissue.downsample].all(), row["image"]

@@ -138,7 +138,7 @@ def _plan(copy: _Copy) -> tuple[str, Row, list[tuple[int, int]], set[str]]:
     notes = list(slide.notes)
     if slide.mpp is None:
         notes.append("the copy has no µm/px, as the slide has no usable one: give it with --mpp")
-    row = {"width": slide.width, "height": slide.height, "mpp": slide.mpp}
+    row: Row = {"width": slide.width, "height": slide.height, "mpp": slide.mpp}
     row |= {"mpp_source": slide.mpp_source, "message": "; ".join(notes)}
     return key, row, ngff.level_shapes(shape), {mark.name for mark in marks.iterdir()}
 

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from upath import UPath
 
@@ -20,9 +21,14 @@ _SERIES_UID = re.compile(rb"\x20\x00\x0e\x00(?:UI(..)|(..)\x00\x00)", re.DOTALL)
 
 def is_zarr(path: UPath) -> bool:
     suffix = path.suffix.lower()
-    if suffix in SUFFIXES:
+    if suffix in SUFFIXES or _is_on_the_web(path):
         return suffix == ".zarr"
     return path.is_dir() and any((path / name).exists() for name in _ZARR_METADATA)
+
+
+def _is_on_the_web(path: UPath) -> bool:
+    """A web server can't list folders, and asking it to would download the file."""
+    return path.protocol in ("http", "https")
 
 
 def is_slide(path: UPath) -> bool:
@@ -94,6 +100,9 @@ def _series_uid(path: UPath) -> bytes:
 def slide_fingerprint(path: UPath) -> str:
     """A key that changes when any of the slide's files is replaced. It reads no pixels."""
     suffix = path.suffix.lower()
+    if _is_on_the_web(path):
+        files = [path / name for name in _ZARR_METADATA] if is_zarr(path) else [path]
+        return fingerprint(next((file for file in files if file.exists()), path))
     if suffix == ".zarr" or (suffix not in SUFFIXES and path.is_dir()):
         return _folder_fingerprint(path)
     if suffix == ".mrxs":
@@ -101,12 +110,19 @@ def slide_fingerprint(path: UPath) -> str:
     if suffix in (".vms", ".vmu"):
         parts = _companions(path, sorted(path.parent.iterdir(), key=str))
     elif suffix == ".dcm":
-        uid = _series_uid(path)
-        beside = sorted(path.parent.glob("*.[dD][cC][mM]"), key=str)
-        parts = [entry for entry in beside if _series_uid(entry) == uid]
+        parts = _series_in(path.parent, fingerprint(path.parent)).get(_series_uid(path), [])
     else:
         return fingerprint(path)
     return digest([fingerprint(part) for part in (path, *parts)])
+
+
+@lru_cache(maxsize=1)
+def _series_in(folder: UPath, folder_version: str) -> dict[bytes, list[UPath]]:
+    """Remembered, or a folder of many series would be read once for each."""
+    series: dict[bytes, list[UPath]] = {}
+    for path in sorted(folder.glob("*.[dD][cC][mM]"), key=str):
+        series.setdefault(_series_uid(path), []).append(path)
+    return series
 
 
 def _folder_fingerprint(folder: UPath) -> str:

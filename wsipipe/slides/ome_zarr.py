@@ -1,6 +1,8 @@
 """Reading OME-Zarr 0.4 and 0.5 images, local or at a URL."""
 
+import gzip
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -20,13 +22,13 @@ from wsipipe.slides.pyramid import (
     Pixels,
     Pyramid,
     as_rgb,
-    check_channels,
+    channel_fault,
     check_size,
     in_microns,
 )
 from wsipipe.slides.resampling import shrunk
 
-_DECODING_ERRORS = (ValueError, RuntimeError, EOFError)
+_DECODING_ERRORS = (ValueError, RuntimeError, EOFError, gzip.BadGzipFile, zlib.error)
 
 
 class _CompleteStore(WrapperStore[Store]):
@@ -46,8 +48,8 @@ class _ZarrLevel(Level):
     def __init__(self, array: zarr.Array, axes: list[str]) -> None:
         sizes = dict(zip(axes, array.shape, strict=True))
         chunks = dict(zip(axes, array.chunks, strict=True))
-        super().__init__((sizes["y"], sizes["x"]), (chunks["y"], chunks["x"]))
-        check_channels(sizes.get("c", 1), array.dtype)
+        fault = channel_fault(sizes.get("c", 1), array.dtype)
+        super().__init__((sizes["y"], sizes["x"]), (chunks["y"], chunks["x"]), fault)
         planes_in_chunk = math.prod(n for axis, n in chunks.items() if axis not in "cyx")
         check_size(self.shape, (planes_in_chunk * chunks["y"], chunks["x"]))
         self._array, self._sizes = array, sizes
@@ -92,7 +94,7 @@ def open_ome_zarr(path: UPath) -> Pyramid:
     ]
     if any(n > 1 for a, n in zip(axes, arrays[0].shape, strict=True) if a not in "cyx"):
         notes.append("only the middle of the file's planes is read")
-    if arrays[0].dtype.itemsize > 1:
+    if arrays[0].dtype.itemsize == 2:
         notes.append(DEEP_SAMPLES_NOTE)
     ours: Any = group.attrs.get(COPY_ATTRIBUTE, {})
     if ours:

@@ -13,7 +13,7 @@ from upath import UPath
 
 from wsipipe.errors import SlideError
 from wsipipe.geometry import Box
-from wsipipe.slides.pyramid import Level, Pixels, Pyramid, Shape, as_rgb, check_channels, in_microns
+from wsipipe.slides.pyramid import Level, Pixels, Pyramid, Shape, as_rgb, channel_fault, in_microns
 from wsipipe.slides.resampling import shrunk
 
 # Pillow's plugins are called directly, as our size limit takes the place of Pillow's own.
@@ -22,7 +22,6 @@ PLUGINS: dict[bytes, Callable[..., ImageFile]] = {
     b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
 }
-_DECODING = threading.Lock()  # not a level's own, which would keep an array slide from pickling
 
 
 class WholeLevel(Level):
@@ -34,11 +33,15 @@ class WholeLevel(Level):
         super().__init__(shape, shape)
         self._load = load
         self._rgb: np.ndarray | None = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return WholeLevel, (self.shape, self._load)
 
     def read(self, box: Box, shrink: int) -> Pixels:
-        if self._rgb is None:
-            with _DECODING:
-                self._rgb = self._load() if self._rgb is None else self._rgb
+        with self._lock:
+            if self._rgb is None:
+                self._rgb = self._load()
         part = self._rgb[box.scaled(shrink).slices]
         return Pixels(part.copy() if shrink == 1 else shrunk(part, shrink))
 
@@ -47,7 +50,8 @@ def open_array(array: np.ndarray) -> Pyramid:
     if array.ndim not in (2, 3) or np.atleast_3d(array).shape[2] > 4:
         raise SlideError(f"its shape is {array.shape}. Give (rows, columns, 3).")
     channels = np.atleast_3d(array).shape[2]
-    check_channels(channels, array.dtype, has_alpha=channels == 4)
+    if fault := channel_fault(channels, array.dtype, has_alpha=channels == 4):
+        raise SlideError(fault)
     level = WholeLevel(array.shape[:2], partial(as_rgb, np.ascontiguousarray(array)))
     return Pyramid("numpy", "array", [level])
 
@@ -69,9 +73,9 @@ def open_plain(path: UPath, plugin: Callable[..., ImageFile]) -> Pyramid:
 
 def _decode(data: bytes, plugin: Callable[..., ImageFile], is_turned: bool) -> np.ndarray:
     image = plugin(io.BytesIO(data))
-    if image.format == "JPEG" and image.mode != "CMYK":
+    if image.format == "JPEG":
         rgb = simplejpeg.decode_jpeg(data)  # unlike Pillow, it raises on corrupt data
-        if not is_turned:
+        if not is_turned and image.mode != "CMYK":
             return rgb
     if is_turned:
         ImageOps.exif_transpose(image, in_place=True)

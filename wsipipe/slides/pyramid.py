@@ -45,10 +45,12 @@ class Level:
     shrinks_tiles = True
     """Whether `read` shrinks tile by tile, and so never holds the box at full size."""
 
-    def __init__(self, shape: Shape, tile: Shape) -> None:
+    def __init__(self, shape: Shape, tile: Shape, fault: str | None = None) -> None:
+        """`fault` is why the samples can't be made RGB. Such a file can still be described."""
         check_size(shape, (min(shape[0], tile[0]), min(shape[1], tile[1])))
         self.shape = shape
         self.tile = tile
+        self.fault = fault
         self._kept: dict[tuple[Box, int], np.ndarray | None] = {}
 
     def decode(self, tiles: Sequence[Box], shrink: int) -> Iterable[np.ndarray | None]:
@@ -135,16 +137,22 @@ def check_size(shape: Shape, undivided: Shape) -> None:
     if not 0 < math.prod(undivided) <= MAX_UNDIVIDED_PX:
         raise SlideError(
             f"its header claims {undivided[1]:,} × {undivided[0]:,} px in one piece, and the limit "
-            f"is {MAX_UNDIVIDED_PX:,} px. If that size is true, save it as a tiled TIFF."
+            f"is {MAX_UNDIVIDED_PX:,} px. If that is true, save it as a tiled TIFF."
         )
 
 
-def check_channels(count: int, dtype: np.dtype | None, *, has_alpha: bool = False) -> None:
-    if count - has_alpha not in (1, 3) or dtype is None or dtype.kind != "u" or dtype.itemsize > 2:
-        raise SlideError(
-            f"it has {count} channel(s) of {dtype}, so it is not a brightfield image. "
-            "Give an RGB scan with 8 or 16 bits a channel."
-        )
+def channel_fault(count: int, dtype: np.dtype | None, *, has_alpha: bool = False) -> str | None:
+    if (
+        count - has_alpha in (1, 3)
+        and dtype is not None
+        and dtype.kind == "u"
+        and dtype.itemsize <= 2
+    ):
+        return None
+    return (
+        f"it is not brightfield: it has {count} channel(s) of {dtype}. "
+        "Give an RGB scan with 8 or 16 bits a channel."
+    )
 
 
 def in_microns(x: float, y: float, unit: str | None) -> tuple[float, float] | None:
@@ -165,4 +173,4 @@ def as_rgb(samples: np.ndarray) -> np.ndarray:
     rgb, alpha = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB), cv2.extractChannel(rgba, 3)
     if alpha.min() == 255:
         return rgb
-    return ~cv2.multiply(~rgb, cv2.merge([alpha] * 3), scale=1 / 255)
+    return WHITE - cv2.multiply(WHITE - rgb, cv2.merge([alpha] * 3), scale=1 / 255)

@@ -26,8 +26,8 @@ def with_seeds(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     """The connected parts of `mask` that hold a seed."""
     count, labels = cv2.connectedComponents(mask.view(np.uint8))
     is_kept = np.zeros(count, bool)
-    is_kept[labels[seeds & mask]] = True
-    return is_kept[labels]
+    is_kept[np.asarray(labels[seeds & mask], np.int32)] = True
+    return is_kept[np.asarray(labels, np.int32)]
 
 
 def holes(mask: np.ndarray, max_area: float, max_area_at_edge: float) -> np.ndarray:
@@ -36,7 +36,7 @@ def holes(mask: np.ndarray, max_area: float, max_area_at_edge: float) -> np.ndar
     limits = np.full(len(stats), max_area)
     limits[np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])] = max_area_at_edge
     limits[0] = 0
-    return (stats[:, cv2.CC_STAT_AREA] <= limits)[labels] & ~mask
+    return (stats[:, cv2.CC_STAT_AREA] <= limits)[np.asarray(labels, np.int32)]
 
 
 def chroma(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> np.ndarray:

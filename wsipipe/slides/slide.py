@@ -113,13 +113,14 @@ class Slide:
             ],
             "bounds_offset_px": list(self.bounds_offset_px),
             "icc_profile": "embedded, not applied" if pyramid.has_icc_profile else "none",
-            "notes": [*self.notes, *filter(None, [self._scale.fault])],
+            "notes": [*self.notes, *filter(None, [pyramid.levels[0].fault, self._scale.fault])],
         }
 
     def require_mpp(self) -> float:
         """The µm/px, or a SlideError if it is missing, implausible or too coarse for nuclei."""
         if self._scale.fault or self.mpp is None:
-            raise SlideError(f"{self}: {self._scale.fault}")
+            # Asking for the µm/px of a slide that can't be used anyway would mislead.
+            raise SlideError(f"{self}: {self._pyramid.levels[0].fault or self._scale.fault}")
         return self.mpp
 
     def shape_at(self, downsample: float) -> tuple[int, int]:
@@ -140,6 +141,8 @@ class Slide:
             return Pixels(np.full((*box.shape, 3), WHITE, np.uint8))
         pyramid = self._pyramid
         with _blaming(self.path):
+            if fault := pyramid.levels[0].fault:
+                raise SlideError(fault)
             rgb, lost = sample(pyramid, inside, downsample)
         if inside == box:
             return Pixels(rgb, lost)

@@ -78,7 +78,7 @@ def _colour_pages(series: TiffPageSeries) -> list[TiffPage | TiffFrame]:
 
 
 def _notes(image: TiffPageSeries, images: list[TiffPageSeries]) -> tuple[str, ...]:
-    notes = [DEEP_SAMPLES_NOTE] if image.keyframe.bitspersample > 8 else []
+    notes = [DEEP_SAMPLES_NOTE] if image.keyframe.bitspersample == 16 else []
     if (planes := len(image) // len(_colour_pages(image))) > 1:
         notes.append(f"only the middle of the file's {planes} planes is read")
     if image.kind == "ome" and len(images) > 1:

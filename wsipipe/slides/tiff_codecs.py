@@ -1,17 +1,17 @@
 """From the bytes of one TIFF tile or strip to RGB."""
 
 import math
+import struct
 from typing import cast
 
 import numpy as np
 import simplejpeg
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffPage
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffPage
 
-from wsipipe.errors import SlideError
 from wsipipe.slides.jpeg2000 import decode_jpeg2000
-from wsipipe.slides.pyramid import Shape, as_rgb, check_channels, check_size
+from wsipipe.slides.pyramid import Shape, as_rgb, channel_fault, check_size
 
-DECODING_ERRORS = (ValueError, RuntimeError, IndexError)
+DECODING_ERRORS = (ValueError, RuntimeError, LookupError, struct.error)
 BAND_ROWS = 32
 
 _JPEG_2000 = (33003, 33004, 33005, 34712)
@@ -31,7 +31,7 @@ class SegmentDecoder:
         if not page.is_tiled:
             self.shape = BAND_ROWS if self.is_raw else page.rowsperstrip, page.imagewidth
         check_size((page.imagelength, page.imagewidth), self.shape)
-        _check_colours(page, pages)
+        self.fault = _fault(page, pages)
         self._page, self._samples_per_px = page, page.shaped[-1]
         self._decode_by_tifffile = page.decode
         self._jpeg_head = _jpeg_head(page)
@@ -82,15 +82,16 @@ class SegmentDecoder:
         )
 
 
-def _check_colours(page: TiffPage, pages: int) -> None:
+def _fault(page: TiffPage, pages: int) -> str | None:
+    if page.compression not in TIFF.DECOMPRESSORS:
+        return f"its compression ({page.compression}) is unknown. Export it again."
+    converts_ycbcr = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG, *_JPEG_2000)
+    is_converted = page.photometric == PHOTOMETRIC.YCBCR and converts_ycbcr
+    if page.photometric > PHOTOMETRIC.PALETTE and not is_converted:
+        return f"its colours are {PHOTOMETRIC(page.photometric).name}. Save it as RGB."
     is_rgba = page.photometric == PHOTOMETRIC.RGB and page.samplesperpixel == 4
     has_alpha = is_rgba or page.extrasamples in _ALPHA
-    check_channels(page.samplesperpixel * pages, page.dtype, has_alpha=has_alpha)
-    converts_ycbcr = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG, *_JPEG_2000)
-    if page.photometric > PHOTOMETRIC.PALETTE and not (
-        page.photometric == PHOTOMETRIC.YCBCR and converts_ycbcr
-    ):
-        raise SlideError(f"its colours are {PHOTOMETRIC(page.photometric).name}. Save it as RGB.")
+    return channel_fault(page.samplesperpixel * pages, page.dtype, has_alpha=has_alpha)
 
 
 def _jpeg_head(page: TiffPage) -> bytes | None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import cast
 
 import numpy as np
 from tifffile import TiffFrame, TiffPage
@@ -21,23 +22,23 @@ class TiffLevel(Level):
     """One page, or one page for each of red, green and blue. It holds no open file."""
 
     def __init__(self, path: UPath, pages: Sequence[TiffPage | TiffFrame]) -> None:
-        page = pages[0].keyframe
+        page = cast(TiffPage, pages[0].keyframe)
         self._path = path
         self._decoder = SegmentDecoder(page, len(pages))
         rows, columns = self._decoder.shape
         if not page.is_tiled and rows < BAND_ROWS:  # a band of thin strips can be shrunk
             rows = math.lcm(rows, BAND_ROWS if rows.bit_count() == 1 else 4)
-        super().__init__((page.imagelength, page.imagewidth), (rows, columns))
-        self._spans = np.concatenate([self._spans_of(each) for each in pages], axis=2)
+        super().__init__((page.imagelength, page.imagewidth), (rows, columns), self._decoder.fault)
+        self._spans = np.concatenate([self._spans_of(each, page) for each in pages], axis=2)
         self.coarser: Level | None = None
 
-    def _spans_of(self, page: TiffPage | TiffFrame) -> np.ndarray:
+    def _spans_of(self, page: TiffPage | TiffFrame, layout: TiffPage) -> np.ndarray:
         """Start and end in the file, as (segment row, segment column, plane, 2)."""
-        planes, _, height, width, samples = page.keyframe.shaped
+        planes, _, height, width, samples = layout.shaped
         rows, columns = self._decoder.shape
         grid = planes, -(-height // rows), -(-width // columns)
         if self._decoder.is_raw:
-            row_bytes = width * samples * page.keyframe.bitspersample // 8
+            row_bytes = width * samples * layout.bitspersample // 8
             tops = np.arange(0, height, rows)
             if sum(page.databytecounts) < planes * height * row_bytes:
                 raise ValueError(f"{width:,} × {height:,} px don't fit in its strips")

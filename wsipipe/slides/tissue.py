@@ -62,7 +62,7 @@ def _is_brightfield(rgb: np.ndarray) -> bool:
     if np.count_nonzero(is_lit) > is_lit.size / 2:
         return True
     # A brightfield scan in black surroundings: what shows at all is lit, and in wide stretches.
-    return np.count_nonzero(eroded(is_lit, 2)) > np.count_nonzero(brightest > 30) / 2
+    return bool(np.count_nonzero(eroded(is_lit, 2)) > np.count_nonzero(brightest > 30) / 2)
 
 
 def _masks(rgb: np.ndarray, pixel_um: float) -> tuple[np.ndarray, np.ndarray]:

@@ -65,6 +65,8 @@ def open_vendor(path: UPath) -> Pyramid:
             "only SVS, OME-TIFF, plain TIFF, OME-Zarr, PNG and JPEG are read at a URL. "
             "Copy it to a disk, or upload what `wsipipe convert` makes of it."
         )
+    if path.suffix.lower() == ".mrxs" and not path.with_suffix("").is_dir():
+        raise SlideError(f"its pixels are in a folder {path.stem!r} beside it. Copy that too.")
     if not (vendor := openslide.OpenSlide.detect_format(path.path)):
         raise SlideError(
             "it is not a slide or image in a known format, or it is damaged. "
