@@ -20,7 +20,7 @@ from wsipipe.storage import Location, as_path, is_local, redacted
 
 NEEDS = Needs(modules=(__name__,))
 
-_FILE_COST_S, _BYTE_COST_S, _REMOTE_COST_S = 0.002, 2e-7, 0.1
+_BYTE_COST_S, _REMOTE_FILE_COST_S, _TASK_OVERHEAD_S = 5e-7, 0.1, 0.008
 
 
 class Located(NamedTuple):
@@ -81,9 +81,9 @@ def map_files(
 
 
 def cost_s(path: UPath) -> float:
+    """The work that a worker would save. A small file is done sooner than it is handed over."""
     try:
-        return (
-            _FILE_COST_S + _BYTE_COST_S * path.stat().st_size if is_local(path) else _REMOTE_COST_S
-        )
+        work_s = _BYTE_COST_S * path.stat().st_size if is_local(path) else _REMOTE_FILE_COST_S
     except OSError:
         return 0
+    return max(0, work_s - _TASK_OVERHEAD_S)

@@ -38,10 +38,10 @@ def slide_inputs(inputs: Inputs, *, exclude: Location | None = None) -> list[Sli
     output folder, is taken from a folder above it. Raises UsageError for a manifest that can't be
     read, a folder without slides, and a NAME that is unsafe or not unique.
     """
-    from wsipipe.slides.discovery import find_slides, is_slide
+    from wsipipe.slides.discovery import find_slides, is_slide, one_per_series
 
     slides = []
-    for path in given_paths(inputs):
+    for path in one_per_series(given_paths(inputs)):
         if path.suffix.lower() in TABLE_SUFFIXES:
             slides += _manifest(path)
         elif not is_folder(path) or is_slide(path):
