@@ -1,10 +1,10 @@
 import pytest
-from upath import UPath
 
 from tests.annotations.samples import save
 from wsipipe.annotations.folders import name_of, named_files, pair_by_name
 from wsipipe.errors import UsageError
 from wsipipe.jobs.inputs import SlideInput, slide_inputs
+from wsipipe.storage import as_path
 
 
 def touch(folder, *names):
@@ -45,11 +45,11 @@ def test_a_manifest_as_a_spreadsheet_saves_it(tmp_path):
         "\ufeffCohort 3;;;;;\r\n;Path;NAME;mpp;ROI;Patient\r\n"
         "0;s\\1.svs;;0,25;r/1.xml;007\r\n;;;;;\r\n1;s/1.svs;NA;;;NA\r\n2;memory://b/2.svs;;;;\r\n"
     )
-    slide = UPath(tmp_path / "s/1.svs")
+    slide = as_path(tmp_path / "s/1.svs")
     assert slide_inputs(save(tmp_path / "m.csv", text)) == [
-        SlideInput("1", slide, 0.25, UPath(tmp_path / "r/1.xml"), {"Patient": "007"}),
+        SlideInput("1", slide, 0.25, as_path(tmp_path / "r/1.xml"), {"Patient": "007"}),
         SlideInput("NA", slide, None, None, {"Patient": "NA"}),
-        SlideInput("2", UPath("memory://b/2.svs"), None, None, {"Patient": ""}),
+        SlideInput("2", as_path("memory://b/2.svs"), None, None, {"Patient": ""}),
     ]
 
 
