@@ -102,7 +102,7 @@ def _files(out: UPath, kinds: list[str]) -> dict[str, UPath]:
         )
     files = {"rows": out, "classes": classes_file(out)}
     for path in (files[kind] for kind in kinds):
-        head = path.fs.cat_file(path.path, 0, _HEAD_BYTES) if path.exists() else b""
+        head = path.fs.cat_file(path.path, start=0, end=_HEAD_BYTES) if path.exists() else b""
         if head and _OWN_HEADINGS not in head:
             raise UsageError(
                 f"{redacted(path)}: `count` didn't write it, so it won't be replaced. "

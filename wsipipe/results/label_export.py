@@ -73,7 +73,7 @@ def _compressed_tiles(labels: _FullSizeLabels, slide: Box) -> Iterator[bytes | b
                 if part.shape != tile.shape:
                     tile.fill(0)
                 tile[: part.shape[0], : part.shape[1]] = part
-                yield imagecodecs.deflate_encode(tile, level=1)
+                yield imagecodecs.zlibng_encode(tile, level=2)  # 7 times as fast as libdeflate here
 
 
 def write_label_tiff(file: IO[bytes], result: SlideResult, within: Area | None) -> None:

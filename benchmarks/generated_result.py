@@ -1,0 +1,84 @@
+"""Stored results of any size without inference, and the cost of a command that reads them."""
+
+import math
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+from upath import UPath
+
+from wsipipe.geometry import Box
+from wsipipe.nuclei.grid import Grid, Tiling
+from wsipipe.nuclei.masks import Masks
+from wsipipe.results import layout
+from wsipipe.results.nuclei_table import nuclei_rows, nuclei_writer
+from wsipipe.results.summary import summarise
+from wsipipe.results.tissue_map import SHARP, TissueMap
+from wsipipe.slides import ngff
+from wsipipe.slides.synthetic import draw_tissue
+from wsipipe.storage import write_json
+
+LABEL_MPP, BLOCK_PX, TISSUE_CELL_PX = 0.25, 4096, 32
+
+
+def write_result(folder: UPath, nuclei: int, mpp: float, *, with_labels: bool = False) -> dict:
+    """A square of copies of one generated block, with at least `nuclei`. Returns its run.json."""
+    masks, _ = Masks.from_labels(draw_tissue((1024, 1024), LABEL_MPP)[1])
+    patch = masks.to_labels(Box(0, 0, 1024, 1024))
+    block = np.block(
+        [[(patch + (4 * r + c) * len(masks)) * (patch > 0) for c in range(4)] for r in range(4)]
+    )
+    masks, _ = Masks.from_labels(block)
+    labels_px = math.ceil(math.sqrt(nuclei / len(masks))) * BLOCK_PX
+    side_px, random = int(labels_px * LABEL_MPP / mpp), np.random.default_rng(0)
+    tiling = Tiling(mpp=2 * LABEL_MPP, period_px=8, halo_px=48, block_px=BLOCK_PX // 2, upscale=2)
+    grid = Grid.over((side_px, side_px), mpp, tiling)
+    if with_labels:
+        store = ngff.create_multiscale(
+            folder / layout.LABELS, shape=(labels_px,) * 2, mpp=LABEL_MPP, kind="labels", name=""
+        )[0]
+    kept: dict[str, list] = {name: [] for name in ("x", "y", "area_um2", "truncated")}
+    with nuclei_writer(folder / layout.NUCLEI) as writer:
+        for index, box in enumerate(Box(0, 0, labels_px, labels_px).tiles(BLOCK_PX)):
+            known = {
+                n: random.random(len(masks)) for n in ("haematoxylin_od", "dab_od", "confidence")
+            }
+            known["id"] = index * len(masks) + 1 + np.arange(len(masks))
+            known["truncated"] = np.zeros(len(masks), bool)
+            moved = Masks(masks.starts, masks.runs + np.int32([box.top, box.left, box.left]))
+            writer.write_table(rows := nuclei_rows(moved, grid, **known))
+            for name, values in kept.items():
+                values.append(rows[name].to_numpy())
+            if with_labels:
+                store[box.slices] = (block + index * len(masks)) * (block > 0)
+    codes = np.full((math.ceil(side_px / TISSUE_CELL_PX),) * 2, SHARP, np.uint8)
+    tissue = TissueMap(codes, TISSUE_CELL_PX, (side_px, side_px), mpp)
+    tissue.write(folder)
+    run = {
+        "format_version": layout.FORMAT_VERSION,
+        "slide": {"width": side_px, "height": side_px, "mpp": mpp, "bounds_offset_px": [0, 0]},
+        "label_downsample": grid.label_downsample,
+        "tissue_downsample": TISSUE_CELL_PX,
+        "summary": summarise({n: np.concatenate(v) for n, v in kept.items()}, tissue, grid, 0)[0],
+    }
+    write_json(folder / layout.RUN, run)
+    return run
+
+
+def measure(*arguments: object) -> str:
+    """Run `wsipipe` in one process, and describe its time and peak memory."""
+    command = [Path(sys.executable).with_name("wsipipe"), *map(str, arguments), "--workers", "0"]
+    started_s, before_s = time.perf_counter(), sum(os.times()[2:4])
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    peak_bytes = 0
+    while process.poll() is None:
+        peak_bytes = max(peak_bytes, process.memory_info().rss)
+        time.sleep(0.02)
+    if process.returncode:
+        sys.exit(f"{command} failed.")
+    cpu_s, wall_s = sum(os.times()[2:4]) - before_s, time.perf_counter() - started_s
+    return f"{cpu_s:.1f} CPU s, {wall_s:.1f} s wall, {peak_bytes >> 20} MiB"
