@@ -1,0 +1,25 @@
+"""Any nucleus network's foreground probability, at an image's own size."""
+
+import cv2
+import numpy as np
+from scipy.special import expit
+
+from wsipipe.models.vote_segmenter import Engine
+from wsipipe.nuclei.grid import Grid, Tiling
+from wsipipe.slides.slide import Slide
+
+
+def whole_logits(
+    engine: Engine, tiling: Tiling, rgb: np.ndarray, mpp: float
+) -> tuple[np.ndarray, Grid]:
+    """The network's maps of a small image, on the network's grid."""
+    grid = Grid.over(rgb.shape[:2], mpp, tiling)
+    return engine(Slide.from_array(rgb, mpp).read(grid.box, grid.downsample).rgb), grid
+
+
+def nucleus_probability(engine: Engine, tiling: Tiling, rgb: np.ndarray, mpp: float) -> np.ndarray:
+    """float32 (H, W) for uint8 (H, W, 3) RGB of `mpp`."""
+    logits, grid = whole_logits(engine, tiling, rgb, mpp)
+    probability = expit(logits[0].reshape(grid.box.shape))
+    enlarged = cv2.resize(probability, None, fx=grid.downsample, fy=grid.downsample)
+    return np.ascontiguousarray(enlarged[: rgb.shape[0], : rgb.shape[1]])

@@ -1,0 +1,26 @@
+"""The moving average of a model's predictions, which corrects a cluster label during training."""
+
+import numpy as np
+
+from wsipipe.pseudolabels.morphology import filled, without_specks
+from wsipipe.pseudolabels.voronoi import IGNORED
+
+_SPECK_UM2 = 1.25
+
+
+def averaged(
+    average: np.ndarray | None, cluster: np.ndarray, probability: np.ndarray, alpha: float
+) -> np.ndarray:
+    """One update. The first starts from the label, with the probability where that is ignored.
+
+    A label can change only once (1 - alpha) ** updates has fallen below a half.
+    """
+    if average is None:
+        average = np.where(cluster == IGNORED, probability, cluster)
+    return alpha * probability + (1 - alpha) * average
+
+
+def averaged_label(average: np.ndarray, cluster: np.ndarray, mpp: float) -> np.ndarray:
+    """What the cluster label ignores stays ignored, so that a model's errors don't feed it."""
+    nucleus = filled(without_specks(average > 0.5, _SPECK_UM2 / mpp**2, connectivity=4))
+    return np.where(cluster == IGNORED, cluster, nucleus)
