@@ -107,7 +107,7 @@ def test_any_ring_comes_out_valid_or_untouched(points, scale, method, smoothing,
 def test_rings_that_cannot_be_corrected_say_why():
     rings = [SQUARE[:2], SQUARE + 1000, SQUARE * 1e6 - 3e7]
     reasons = correct_rings(rings, Pixels.of(RGB), Correction())
-    assert reasons == ["fewer than 3 points", "outside the image", "longer than 2,000,000 px"]
+    assert reasons == ["fewer than 3 points", "outside the image", "longer than 500,000 px"]
 
 
 @pytest.mark.parametrize("method", ["joint", "paper"])

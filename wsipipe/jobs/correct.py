@@ -1,5 +1,6 @@
 """Correct the outlines of many annotation files."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -61,7 +62,7 @@ def _item(paths: Paths, settings: Correction, pictures: bool, is_sample: bool) -
     )
 
 
-def _pictures(row: Row) -> list[Picture]:
+def _pictures(row: Mapping[str, Any]) -> list[Picture]:
     caption = "before and after, with the shape that moved most below"
     return [Picture(f"{PICTURES}/{n}.jpg", f"{n}: {caption}") for n in row.get("_pictures", ())]
 

@@ -3,15 +3,13 @@
 Here and in `joint`, a pixel's centre lies on whole coordinates.
 """
 
-import math
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from itertools import count
 from statistics import NormalDist
 
 import cv2
 import numpy as np
-from numba import njit
 
 from wsipipe.llpc.contours import edge_lengths, edge_vectors, without_repeats
 from wsipipe.llpc.rings import Rings
@@ -30,7 +28,7 @@ def gradient(rgb: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(edge_strength(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)), (3, 3), 0)
 
 
-@cache
+@lru_cache(maxsize=64)
 def _normal_shares(half: int) -> np.ndarray:
     quantiles = np.array([NormalDist().inv_cdf(0.5 + k / (2 * half + 2)) for k in range(half + 1)])
     to_middle = quantiles / (2 * quantiles[-1])
@@ -56,26 +54,33 @@ def densify(points: np.ndarray, radius_px: int) -> np.ndarray:
     return np.concatenate([*pieces, points[done:]])
 
 
-@njit(cache=True, nogil=True)
-def _peak(
-    strength: np.ndarray, x: int, y: int, chord: np.ndarray, radius_px: int, threshold: float
-) -> tuple[int, int]:
-    """The pixel of largest weighted gradient along the normal, or (-1, -1) in a weak region."""
-    length = math.hypot(chord[0], chord[1])
-    if length == 0:
-        return -1, -1
-    along_x, along_y = chord[0] / length, chord[1] / length
-    reach_x, reach_y = int(radius_px * abs(along_y)), int(radius_px * abs(along_x))
-    least, most, peak = math.inf, -1.0, (-1, -1)
-    for column in range(max(0, x - reach_x), min(strength.shape[1], x + reach_x + 1)):
-        for row in range(max(0, y - reach_y), min(strength.shape[0], y + reach_y + 1)):
-            dx, dy = column - x, row - y
-            if abs(dx * along_x + dy * along_y) < math.sqrt(0.5):
-                score = strength[row, column] * math.exp(-2 * (dx * dx + dy * dy) / radius_px**2)
-                least = min(least, score)
-                if score > most:
-                    most, peak = score, (column, row)
-    return peak if most - least > threshold else (-1, -1)
+def _candidates(chords: np.ndarray, radius_px: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Steps in x and y to the pixels near each normal, and which of them lie in its strip."""
+    is_steep = np.abs(chords[:, 1:]) > np.abs(chords[:, :1])
+    major, minor = (
+        np.where(is_steep, chords[:, ::-1], chords).T[..., None] / np.hypot(*chords.T)[:, None]
+    )
+    across = np.arange(-radius_px, radius_px + 1).repeat(3)
+    aside = np.rint(across * (-minor / major)).astype(int) + np.tile([-1, 0, 1], 2 * radius_px + 1)
+    in_strip = np.abs(aside * major + across * minor) < np.sqrt(0.5)
+    in_strip &= np.abs(across) <= radius_px * np.abs(major)
+    in_strip &= np.abs(aside) <= radius_px * np.abs(minor)
+    return np.where(is_steep, across, aside), np.where(is_steep, aside, across), in_strip
+
+
+def _peaks(
+    strength: np.ndarray, starts: np.ndarray, chords: np.ndarray, radius_px: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (x, y) of the largest weighted gradient on each normal, and its lead over the least."""
+    (height, width), (dx, dy, in_strip) = strength.shape, _candidates(chords, radius_px)
+    xs, ys = starts[:, :1] + dx, starts[:, 1:] + dy
+    in_strip &= (xs >= 0) & (xs < width) & (ys >= 0) & (ys < height)
+    weights = np.exp((dx * dx + dy * dy).astype(np.float32) * (-2 / radius_px**2))
+    scores = strength.take(ys * width + xs, mode="clip") * weights
+    least = scores.min(axis=1, where=in_strip, initial=255)
+    scores[~in_strip] = -1
+    best = np.arange(len(scores)), scores.argmax(axis=1)
+    return np.column_stack([xs[best], ys[best]]), scores[best] - least
 
 
 def snap(
@@ -85,13 +90,13 @@ def snap(
     rings, points = Rings([len(contour) for contour in contours]), np.concatenate(contours)
     starts = points.clip(0, (pixels.box.right - 1, pixels.box.bottom - 1)).round()
     chords = starts[rings.next] - starts[rings.previous]
-    for run, box in windows(starts, radius_px + _GRADIENT_REACH_PX, pixels.box):
-        strength = gradient(pixels.read(box))
-        inside = (starts[run] - (box.left, box.top)).astype(int).tolist()
-        for index, (x, y) in enumerate(inside, run.start):
-            column, row = _peak(strength, x, y, chords[index], radius_px, float(threshold))
-            if column >= 0:
-                points[index] = column + box.left, row + box.top
+    movable = np.flatnonzero(chords.any(axis=1))
+    reach_px = radius_px + _GRADIENT_REACH_PX
+    for run, box in windows(starts[movable], reach_px, pixels.box):
+        chosen, corner = movable[run], (box.left, box.top)
+        inside = starts[chosen].astype(int) - corner
+        peaks, leads = _peaks(gradient(pixels.read(box)), inside, chords[chosen], radius_px)
+        points[chosen[leads > threshold]] = peaks[leads > threshold] + corner
     return rings.split(points)
 
 

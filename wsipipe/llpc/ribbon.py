@@ -4,16 +4,14 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numba import njit
 
 from wsipipe.llpc.contours import as_points
 from wsipipe.llpc.rings import Rings
 from wsipipe.llpc.windows import Pixels, windows
 
 _RUN_IN = 16
-"""Samples after which the chain has forgotten where on the ring it began."""
-_LARGEST_BEND = 4
-"""In offsets, from one sample to the next."""
+"""Samples after which the chain has forgotten where it began."""
+_STRETCH = 32
 
 
 class Search(NamedTuple):
@@ -23,34 +21,23 @@ class Search(NamedTuple):
     """The usual change of offset from one sample to the next."""
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _pass_messages(
-    belief: np.ndarray, likelihood: np.ndarray, bounds: np.ndarray, bends: np.ndarray
-) -> None:
-    """Forward-backward round each ring. Multiplies `belief` by what both neighbours expect."""
-    states = likelihood.shape[1]
-    message = np.empty(states, np.float32)
-    passed = np.empty(states + 2 * _LARGEST_BEND, np.float32)
-    for state in range(len(passed)):
-        passed[state] = 0
-    for sweep in range(2 * len(bounds) - 2):
-        start, end = bounds[sweep // 2], bounds[sweep // 2 + 1]
-        for state in range(states):
-            message[state] = 1
-        for step in range(-_RUN_IN, end - start):
-            sample, total = start + (-step if sweep % 2 else step) % (end - start), np.float32(0)
-            for state in range(states):
-                passed[state + _LARGEST_BEND] = message[state] * likelihood[sample, state]
-                total += passed[state + _LARGEST_BEND]
-            if step >= 0:
-                for state in range(states):
-                    belief[sample, state] *= message[state]
-            scale = np.float32(1) / total
-            for state in range(states):
-                expected = np.float32(0)
-                for bend in range(2 * _LARGEST_BEND + 1):
-                    expected += bends[bend] * passed[state + bend]
-                message[state] = expected * scale + np.float32(1e-7)
+def _expectations(likelihood: np.ndarray, rings: Rings, bends: np.ndarray) -> np.ndarray:
+    """Forward-backward round each ring: what the samples on both sides expect of each sample.
+
+    The chain soon forgets, so rings are cut into stretches that all advance in one array.
+    """
+    within, is_first = rings.place % _STRETCH, rings.place % _STRETCH == 0
+    owner, steps = rings.owner[is_first], np.arange(-_RUN_IN, _STRETCH)[:, None]
+    places = rings.place[is_first] + np.stack([steps, _STRETCH - 1 - steps], axis=1)
+    visits = (rings.bounds[owner] + places % rings.counts[owner]).reshape(len(steps), -1)
+    messages = np.empty((len(steps), 2 * len(owner), len(bends)), np.float32)
+    messages[0], ones = 1, np.ones(len(bends), np.float32)
+    for step in range(len(steps) - 1):
+        passed = messages[step] * likelihood.take(visits[step], axis=0)
+        passed *= (1 / (passed @ ones))[:, None]
+        np.matmul(passed, bends, out=messages[step + 1])
+    stretch = is_first.cumsum() - 1
+    return messages[_RUN_IN + within, stretch] * messages[-1 - within, len(owner) + stretch]
 
 
 class Ribbon:
@@ -89,12 +76,10 @@ class Ribbon:
     def belief(self, scores: np.ndarray) -> np.ndarray:
         """The chance of each offset, given every sample's log-likelihoods. Overwrites `scores`."""
         likelihood = np.exp(np.maximum(scores, -15, out=scores), out=scores)
-        steps_px = (
-            np.arange(-_LARGEST_BEND, _LARGEST_BEND + 1, dtype=np.float32) * self.search.step_px
+        changes = np.subtract.outer(self.offsets, self.offsets) / self.search.bend_px
+        belief = likelihood * _expectations(
+            likelihood, self.rings, np.exp(-np.minimum(changes**2 / 2, 16))
         )
-        belief = likelihood.copy()
-        bends = np.exp(-0.5 * (steps_px / self.search.bend_px) ** 2)
-        _pass_messages(belief, likelihood, self.rings.bounds, bends)
         belief /= (belief @ np.ones_like(self.offsets))[:, None]
         return belief
 

@@ -1,32 +1,20 @@
 """Many closed contours laid end to end, so that one array operation serves them all."""
 
-import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
-from numba import njit
 
 _FILTER_REACH = 8
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _low_pass(values: np.ndarray, bounds: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    smooth = values.copy()
-    for ring in range(len(scales)):
-        start, end = bounds[ring], bounds[ring + 1]
-        total = 1.0
-        for step in range(1, int(_FILTER_REACH * scales[ring]) + 1):
-            phase = step / (math.sqrt(2) * scales[ring])
-            weight = math.exp(-phase) * (math.cos(phase) + math.sin(phase))
-            total += 2 * weight
-            for at in range(start, end):
-                behind = at - step if at - step >= start else at - step + end - start
-                ahead = at + step if at + step < end else at + step - end + start
-                smooth[at] += weight * (values[behind] + values[ahead])
-        for at in range(start, end):
-            smooth[at] *= 1 / total
-    return smooth
+@lru_cache(maxsize=512)
+def _spline_kernel(scale: float) -> np.ndarray:
+    reach = int(_FILTER_REACH * scale) + 1
+    phase = np.abs(np.arange(-reach, reach + 1)) / (np.sqrt(2) * scale)
+    kernel = np.exp(-phase) * (np.cos(phase) + np.sin(phase))
+    return (kernel / kernel.sum()).astype(complex)
 
 
 class Rings:
@@ -60,4 +48,9 @@ class Rings:
 
         Unlike a blur, it doesn't shrink a circle. A ring's two longest waves are always kept.
         """
-        return _low_pass(curves, self.bounds, np.minimum(samples, self.counts / 13))
+        scales, smooth = np.minimum(samples, self.counts / 13).round(1).tolist(), []
+        for curve, kernel in zip(self.split(curves), map(_spline_kernel, scales), strict=True):
+            reach = len(kernel) // 2
+            wrapped = np.concatenate([curve[-reach:], curve, curve[:reach]])
+            smooth.append(np.correlate(wrapped, kernel))
+        return np.concatenate(smooth)

@@ -1,9 +1,6 @@
 """Smoothing a contour by local linear fits, point by point or piece by piece (Liu et al.)."""
 
-import math
-
 import numpy as np
-from numba import njit
 
 from wsipipe.llpc.contours import as_complex, as_points
 
@@ -11,41 +8,27 @@ _PIECE_OVERLAP = 1
 """n_d: points at each end of a piece that are fitted but not sampled."""
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _fitted(places: np.ndarray, centres: np.ndarray, targets: np.ndarray, reach: int) -> np.ndarray:
+def _fitted(points: np.ndarray, centres: np.ndarray, targets: np.ndarray, reach: int) -> np.ndarray:
     """For each centre, the weighted line through its group, at the group's point `target`.
 
     The line is fitted in the frame of the chord from the group's first point to its last.
+    Arrays have a column for each group.
     """
-    size, bandwidth = 2 * reach + 1, max(reach / 2, 1.0)
-    group, fitted = np.empty(size, np.complex128), np.empty(len(centres), np.complex128)
-    for i in range(len(centres)):
-        first = places[(centres[i] - reach) % len(places)]
-        chord = places[(centres[i] + reach) % len(places)] - first
-        length = abs(chord)
-        if length == 0:
-            fitted[i] = places[(centres[i] - reach + targets[i]) % len(places)]
-            continue
-        direction, folds = chord * (1 / length), False
-        for j in range(size):
-            group[j] = (
-                places[(centres[i] - reach + j) % len(places)] - first
-            ) * direction.conjugate()
-            folds |= j < size - 1 and group[j].real >= length
-        if folds:
-            for j in range(size):
-                group[j] = complex(j * length / (size - 1), group[j].imag)
-        along = group[targets[i]].real
-        s0 = s1 = s2 = t0 = t1 = 0.0
-        for j in range(size):
-            x, y = group[j].real - along, group[j].imag
-            weight = math.exp(-0.5 * (x / bandwidth) ** 2)
-            s0, s1, s2 = s0 + weight, s1 + weight * x, s2 + weight * x * x
-            t0, t1 = t0 + weight * y, t1 + weight * x * y
-        determinant = s0 * s2 - s1 * s1
-        across = (s2 * t0 - s1 * t1) / determinant if determinant > 1e-9 else t0 / s0
-        fitted[i] = first + complex(along, across) * direction
-    return fitted
+    groups = as_complex(points).take(centres + np.arange(-reach, reach + 1)[:, None], mode="wrap")
+    chords = groups[-1] - groups[0] + 1e-9
+    directions = chords / np.abs(chords)
+    turned = (groups - groups[0]) * directions.conj()
+    along, across = turned.real.astype(np.float32), turned.imag.astype(np.float32)
+    folds_back = (along[:-1] >= along[-1]).any(axis=0)
+    along[:, folds_back] = np.arange(len(along))[:, None] / (2 * reach) * along[-1, folds_back]
+    at = along[targets, np.arange(len(targets))]
+    x = along - at
+    weights = np.exp(x * x * (-0.5 / max(reach / 2, 1) ** 2))
+    moments = weights * x
+    s0, s1, s2 = weights.sum(axis=0), moments.sum(axis=0), (moments * x).sum(axis=0) + 1e-6
+    t0, t1 = (weights * across).sum(axis=0), (moments * across).sum(axis=0)
+    heights = (s2 * t0 - s1 * t1) / (s0 * s2 - s1 * s1)
+    return as_points(groups[0] + (at + 1j * heights) * directions)
 
 
 def _reach(points: np.ndarray, group_size: int) -> int:
@@ -56,7 +39,7 @@ def _reach(points: np.ndarray, group_size: int) -> int:
 def smooth_locally(points: np.ndarray, group_size: int) -> np.ndarray:
     """Give each point a fit of its own, so that the curve has no seams."""
     reach, centres = _reach(points, group_size), np.arange(len(points))
-    return as_points(_fitted(as_complex(points), centres, np.full_like(centres, reach), reach))
+    return _fitted(points, centres, np.full_like(centres, reach), reach)
 
 
 def smooth_piecewise(points: np.ndarray, group_size: int) -> np.ndarray:
@@ -65,4 +48,4 @@ def smooth_piecewise(points: np.ndarray, group_size: int) -> np.ndarray:
     half_piece = max(1, reach - _PIECE_OVERLAP)
     indices = np.arange(len(points))
     centres = indices - indices % (2 * half_piece) + half_piece
-    return as_points(_fitted(as_complex(points), centres, indices - centres + reach, reach))
+    return _fitted(points, centres, indices - centres + reach, reach)

@@ -13,7 +13,7 @@ from wsipipe.llpc.settings import Correction
 from wsipipe.llpc.smoothing import smooth_locally, smooth_piecewise
 from wsipipe.llpc.windows import Pixels
 
-LONGEST_OUTLINE_PX = 2_000_000
+LONGEST_OUTLINE_PX = 500_000
 _BATCH_PX = 30_000
 _LEAST_AREA_KEPT = 0.9
 """Loops that leave this much are tangles. Larger ones are lobes, which must not be lost."""

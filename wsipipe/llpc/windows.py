@@ -32,7 +32,7 @@ def windows(points: np.ndarray, reach_px: int, image: Box) -> Iterator[tuple[sli
 
     Runs that lie beyond the image are left out.
     """
-    runs = [slice(0, len(points))]
+    runs = [slice(0, len(points))] if len(points) else []
     while runs:
         run = runs.pop()
         xs, ys = points[run].T

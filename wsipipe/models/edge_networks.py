@@ -23,8 +23,8 @@ class EdgeArchitecture(Settings):
     """The defaults are the paper's best network, which sees images at half their size."""
 
     kind: Literal["unet", "unet++"] = "unet++"
-    widths: tuple[Width, ...] = Field((32, 64, 128, 256, 512), min_length=2, max_length=6)
-    downsample: int = Field(2, ge=1, le=8)
+    widths: tuple[Width, ...] = Field(default=(32, 64, 128, 256, 512), min_length=2, max_length=6)
+    downsample: int = Field(default=2, ge=1, le=8)
 
     def spec(self) -> ModelSpec:
         period_px = 2 ** (len(self.widths) - 1)

@@ -20,9 +20,11 @@ from wsipipe.training.loop import Lesson, Review
 class Phase(Settings):
     """An epoch is as many patches as the training images hold."""
 
-    epochs: NonNegativeFloat = Field(50, description="at most; 0 skips the phase")
+    epochs: NonNegativeFloat = Field(default=50, description="at most; 0 skips the phase")
     review_epochs: PositiveFloat = 1
-    memory: PositiveInt = Field(3, description="it stops at an AP no better than this many before")
+    memory: PositiveInt = Field(
+        default=3, description="it stops at an AP no better than this many before"
+    )
 
 
 class PlainPhase(Phase):
@@ -32,7 +34,9 @@ class PlainPhase(Phase):
 
 class EdgeBatches(Settings):
     size: PositiveInt = 4
-    crop_px: int | None = Field(None, ge=16, description="learn from this much of each patch")
+    crop_px: int | None = Field(
+        default=None, ge=16, description="learn from this much of each patch"
+    )
 
 
 def scores_on(network: nn.Module, examples: Iterable[EdgeExample]) -> dict[str, float]:
@@ -67,7 +71,8 @@ class EdgeLesson(Lesson):
         self.crop_shape = smallest.clip(max=batches.crop_px) if batches.crop_px else smallest
         self.state = {"recent": [], "rate_factor": 1.0, "best_ap": -1.0, "best_weights": {}}
 
-    def _crop(self, example: EdgeExample, patch: Box, rng: Generator) -> tuple[np.ndarray, ...]:
+    def _crop(self, index: int, rng: Generator) -> tuple[np.ndarray, ...]:
+        example, patch = self.patches[index]
         corner = np.array(patch[:2]) + rng.integers(patch.shape - self.crop_shape + 1)
         where = Box(*corner, *(corner + self.crop_shape)).slices
         rgb, edges = example.rgb[where], example.edges[where]
@@ -77,12 +82,13 @@ class EdgeLesson(Lesson):
 
     def batch(self, rng: Generator) -> list[np.ndarray]:
         chosen = rng.integers(len(self.patches), size=self.batch_size)
-        crops = [self._crop(*self.patches[index], rng) for index in chosen]
+        crops = [self._crop(index, rng) for index in chosen]
         images, edges, weights = (np.stack(maps) for maps in zip(*crops, strict=True))
         return [images.transpose(0, 3, 1, 2), edges, weights]
 
     def loss(self, output: Tensor, targets: list[Tensor]) -> Tensor:
-        return F.binary_cross_entropy_with_logits(output[:, 0], *targets)
+        edges, weights = targets
+        return F.binary_cross_entropy_with_logits(output[:, 0], edges, weights)
 
     def review(self, network: nn.Module, step: int) -> Review:
         return self.judged(network, scores_on(network, self.validation))

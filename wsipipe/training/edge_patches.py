@@ -73,7 +73,7 @@ def _warp(shape: tuple[int, ...], rng: Generator) -> np.ndarray:
     nodes = (*(size[::-1] // _ELASTIC_CELL_PX + 2), 2)
     mesh = cv2.resize(rng.uniform(-_ELASTIC_SHIFT_PX, _ELASTIC_SHIFT_PX, nodes), size.tolist())
     centre = (size - 1) / 2
-    places = np.dstack(np.indices(shape[:2])[::-1]) - centre
+    places = np.indices(shape[:2])[::-1].transpose(1, 2, 0) - centre
     return (places @ matrix.T + centre + shift + mesh).astype(np.float32)
 
 
