@@ -1,5 +1,6 @@
 """Files at local paths or fsspec URLs, written so that a reader never sees half of one."""
 
+import errno
 import hashlib
 import json
 import os
@@ -14,6 +15,8 @@ from typing import IO
 from upath import UPath
 
 Location = str | os.PathLike[str] | UPath
+
+_REMOVAL_TRIES = 10
 
 # A password may hold slashes, so "user:pass/word@" is told from "host:80/name@2x" by the port.
 _URL_LOGIN = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/|//)[^\s@]*)@")
@@ -70,8 +73,24 @@ def write_json(path: UPath, content: object) -> None:
 
 def remove(path: UPath) -> None:
     """Delete a file or a whole folder, if it is there."""
-    if path.exists():
-        path.fs.rm(path.path, recursive=True)
+    # A dead run's workers may still be adding and renaming files in it.
+    for _ in range(_REMOVAL_TRIES):
+        if not path.exists():
+            return
+        try:
+            return path.fs.rm(path.path, recursive=True)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.ENOENT):
+                raise
+            failure = error
+    raise failure
+
+
+def remove_partial_files(folder: UPath) -> None:
+    """What killed writers have left, ours and Zarr's, in a folder that only wsipipe writes to."""
+    if is_local(folder):
+        for path in Path(folder.path).rglob("*.partial"):
+            path.unlink(missing_ok=True)
 
 
 def digest(*parts: object) -> str:

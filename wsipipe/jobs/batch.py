@@ -97,8 +97,9 @@ def run_batch(
 
     `finish` gets all the folder's rows, earlier runs' too, while the folder is still locked.
     """
-    with locked(out):
-        ledger = Ledger(out, table)
+    with locked(out) as lease:
+        ledger = Ledger(out, table, before_saving=lease.check)
+        needs = replace(needs, out=out, witness=lease.path)
 
         def labelled(item: Item, row: Row) -> Row:
             extra = {f"{c}_input" if c in table.columns else c: v for c, v in item.extra.items()}
@@ -121,7 +122,7 @@ def run_batch(
         # Keys are dropped before any output changes, so that a kill can't leave a stale one.
         ledger.save()
         try:
-            for item, row in run_items(title, pending, compute, replace(needs, out=out)):
+            for item, row in run_items(title, pending, compute, needs):
                 key = keys[item.name] if row["status"] == "ok" else None
                 ledger.record(item.name, labelled(item, row), key)
         finally:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,7 +28,10 @@ class Table:
 class Ledger:
     """The rows are stored apart from the table, which people open, sort and save."""
 
-    def __init__(self, out: UPath, table: Table) -> None:
+    def __init__(
+        self, out: UPath, table: Table, before_saving: Callable[[], None] = lambda: None
+    ) -> None:
+        self.before_saving = before_saving
         self.table, self.table_path = table, out / table.file_name
         self.path = out / PRIVATE_FOLDER / f"{table.file_name}.json"
         self.rows: dict[str, Row] = {}
@@ -54,6 +57,7 @@ class Ledger:
 
     def save(self) -> None:
         started_s = time.monotonic()
+        self.before_saving()
         stored = {"format_version": FORMAT_VERSION, "rows": self.rows, "keys": self.keys}
         write_bytes(self.path, json.dumps(stored).encode())
         added = (column for row in self.rows.values() for column in row)

@@ -18,7 +18,7 @@ from wsipipe.jobs.segment.record import record_slide
 from wsipipe.jobs.segment.stitch import link_blocks, neighbourhoods, number_nuclei
 from wsipipe.jobs.segment.work import Plan, SlideJob, StoredBlock
 from wsipipe.results.publishing import publish, published_run
-from wsipipe.storage import remove
+from wsipipe.storage import remove, remove_partial_files
 
 T = TypeVar("T")
 Run = dict[str, Any]
@@ -90,6 +90,7 @@ def slide_steps(
         if not unchanged():
             remove(job.scratch.parent)
             raise SlideError(f"{job.name}: the file changed while it was read. Run it again.")
+        remove_partial_files(job.staged)
         publish(job.staged, folder, run := begun)
     remove(job.scratch.parent.parent)
     return run["summary"]

@@ -13,7 +13,7 @@ from wsipipe.jobs.segment.work import SlideJob, StoredBlock
 from wsipipe.nuclei.grid import Grid
 from wsipipe.results.layout import FORMAT_VERSION, LABELS
 from wsipipe.slides import ngff
-from wsipipe.storage import remove
+from wsipipe.storage import remove, write_bytes
 
 CHUNK_PX, SHARD_PX = 512, 4096
 
@@ -27,6 +27,9 @@ class Shard(NamedTuple):
 
 
 def create_labels(job: SlideJob, grid: Grid) -> None:
+    # A task that Dask repeats late must not wipe the shards that were painted since.
+    if (created := job.scratch / "labels-created").exists():
+        return
     about = {"format_version": FORMAT_VERSION, "level0_px_per_px": grid.label_downsample}
     remove(job.staged / LABELS)
     ngff.create_multiscale(
@@ -39,6 +42,7 @@ def create_labels(job: SlideJob, grid: Grid) -> None:
         shard_px=SHARD_PX,
         attributes={"wsipipe": about},
     )
+    write_bytes(created, b"")
 
 
 def list_shards(grid: Grid, blocks: Sequence[StoredBlock]) -> list[Shard]:

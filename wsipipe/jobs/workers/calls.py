@@ -7,9 +7,13 @@ of dying, and Dask never logs a task's arguments or error, which may hold creden
 import os
 import pickle
 import socket
+import sys
+import threading
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
 import cloudpickle
@@ -22,6 +26,8 @@ from wsipipe.jobs.needs import Needs
 from wsipipe.jobs.workers.orders import check_version
 from wsipipe.models.devices import visible_gpus
 from wsipipe.storage import is_local, redacted
+
+_GETTING_READY = threading.Lock()
 
 
 class _Call:
@@ -46,15 +52,19 @@ def unpack(outcome: bytes) -> Any:
 def _run(version: str, packed_needs: bytes, packed_task: bytes) -> bytes:
     try:
         check_version(version)
-        _get_ready(packed_needs)
-        return cloudpickle.dumps(_load(packed_task)())
+        with _GETTING_READY:
+            _get_ready(packed_needs)
+        with _loading():
+            task = pickle.loads(packed_task)
+        return cloudpickle.dumps(task())
     except BaseException as error:
         return _packed_error(error)
 
 
-def _load(packed: bytes) -> Any:
+@contextmanager
+def _loading() -> Iterator[None]:
     try:
-        return pickle.loads(packed)
+        yield
     except (ImportError, AttributeError) as error:
         raise _unfit(
             f"can't load the job ({error})", "Install the driver's packages there"
@@ -79,8 +89,11 @@ def _unfit(fault: str, remedy: str) -> ClusterError:
 
 @lru_cache(maxsize=4)
 def _get_ready(packed_needs: bytes) -> None:
-    """Once for each process and run."""
-    needs: Needs = _load(packed_needs)
+    """Once for each process and run, and in one thread, as parallel imports can deadlock."""
+    with _loading():
+        needs: Needs = pickle.loads(packed_needs)
+        for module in needs.modules:
+            import_module(module)
     shared = "Put it on storage that all nodes share, under the same path"
     for path in needs.readable:
         if not path.exists() or (is_local(path) and not os.access(path.path, os.R_OK)):
@@ -93,3 +106,5 @@ def _get_ready(packed_needs: bytes) -> None:
     if needs.device == "cuda" and not visible_gpus():
         raise _unfit("has no usable GPU", "Give it one and torch's CUDA build, or --device cpu")
     keep_freed_memory()
+    if "cv2" in sys.modules:  # Dask's own workers limit every other library's threads
+        sys.modules["cv2"].setNumThreads(1)

@@ -1,25 +1,29 @@
 """Workers on this machine or on SSH hosts. A node is a child process, and ends with its input."""
 
+import io
 import logging
 import math
 import os
 import shlex
 import subprocess
 import sys
+import threading
 import uuid
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
+from subprocess import PIPE, STDOUT
 from typing import TYPE_CHECKING
 
 from wsipipe.errors import ClusterError
 from wsipipe.jobs.workers.orders import NODE_PROGRAM, Orders
+from wsipipe.storage import redacted
 
 if TYPE_CHECKING:
     from wsipipe.jobs.workers.config import SshConfig
     from wsipipe.jobs.workers.servers import LeanScheduler
 
 _TRIES = 3
-_STDERR = 2
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +44,21 @@ class _Host:
             command = [*self.ssh, shlex.join(command)]
         else:
             environment["PYTHONPATH"] = os.pathsep.join(str(p) or os.curdir for p in sys.path)
-        # What a model prints must not end up in a command's JSON.
         self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=_STDERR, bufsize=0, env=environment
+            command, stdin=PIPE, stdout=PIPE, stderr=STDOUT, bufsize=0, env=environment
         )
+        self.last_lines: deque[str] = deque(maxlen=10)
+        self.relay = threading.Thread(target=self._relay_output, daemon=True)
+        self.relay.start()
+
+    def _relay_output(self) -> None:
+        """To standard error, where a notebook shows it too and it can't spoil a command's JSON."""
+        assert self.process.stdout
+        with io.TextIOWrapper(self.process.stdout, errors="replace") as lines:
+            for line in map(redacted, lines):
+                self.last_lines.append(line)
+                with suppress(OSError, ValueError):
+                    sys.stderr.write(line)
 
     def tell(self, line: bytes) -> None:
         assert self.process.stdin
@@ -88,7 +103,9 @@ class Hosts:
             host.failed_starts, host.has_worked = 0, True
         else:
             host.failed_starts += 1
-        fault = f"Workers don't start on {host.label} (exit status {status}; the cause is above)."
+        host.relay.join(2)
+        cause = "".join(host.last_lines).strip() or f"exit status {status}."
+        fault = f"Workers don't start on {host.label}: {cause}"
         if not host.has_worked and status > 0:
             raise ClusterError(fault)
         if host.failed_starts < _TRIES:
@@ -98,7 +115,7 @@ class Hosts:
         self.hosts.remove(host)
         if not self.hosts:
             raise ClusterError(fault)
-        log.warning("%s Going on without it.", fault)
+        log.warning("%s\nGoing on without it.", fault)
 
     def close(self) -> None:
         for host in self.hosts:
@@ -108,3 +125,4 @@ class Hosts:
                 host.process.wait(5)
             host.process.kill()
             host.process.wait()
+            host.relay.join(1)

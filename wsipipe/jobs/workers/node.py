@@ -76,12 +76,21 @@ def _address_facing(driver: str) -> str:
         ) from None
 
 
+def _import_once(modules: Sequence[str]) -> None:
+    gc.disable()
+    import_module(_WORKER_MODULE)
+    for module in modules:
+        with suppress(Exception):  # the first task will report why
+            import_module(module)
+    gc.freeze()
+    gc.enable()
+
+
 def _work(orders: Orders, slot: Slot, name: str, host: str, retire_at_s: float) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     if slot.gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = slot.gpu
         os.environ["ZARR_THREADING__MAX_WORKERS"] = str(slot.threads)
-        keep_freed_memory()
+    keep_freed_memory()
     worker = import_module(_WORKER_MODULE)
     worker.serve(orders, f"{name}/{os.getpid()}", host, slot.threads, retire_at_s)
 
@@ -135,16 +144,6 @@ def _relay_input(lines: queue.SimpleQueue[bytes]) -> None:
     if not multiprocessing.active_children():
         os._exit(0)
     lines.put(b"")
-
-
-def _import_once(modules: Sequence[str]) -> None:
-    gc.disable()
-    import_module(_WORKER_MODULE)
-    for module in modules:
-        with suppress(Exception):  # the task that needs it will report why
-            import_module(module)
-    gc.freeze()
-    gc.enable()
 
 
 def _run(name: str, modules: Sequence[str], orders_file: Path | None) -> None:

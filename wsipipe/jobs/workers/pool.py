@@ -107,6 +107,8 @@ class DaskPool:
 
     async def _watch(self, future: Any, ticket: object) -> None:
         try:
+            # Waiting here leaves nothing behind if it is cancelled; waiting in `gather` does.
+            await future.exception(asynchronous=True)
             outcome = unpack(await self.client.gather(future, asynchronous=True))
         except Exception as error:
             outcome = _explained(error)

@@ -1,0 +1,100 @@
+"""A GPU's speed from file to results, and whether it finds the nuclei that the CPU does.
+
+    python benchmarks/gpu.py [--mm2 100] [--slide FILE] [--device cuda] [--precision auto]
+
+Without --slide, a JPEG slide of drawn tissue is generated. The reference is the CPU in float32.
+Exits with 1 unless the counts agree within 0.5% and 98% of the nuclei match at IoU > 0.5.
+"""
+
+import argparse
+import json
+import math
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import product
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import pyarrow.parquet as pq
+import shapely
+import tifffile
+
+from wsipipe.slides.resampling import shrunk
+from wsipipe.slides.synthetic import draw_tissue
+
+MPP, PATCH_PX, TILE_PX = 0.25, 2048, 256
+TARGET_S_PER_MM2 = 0.08
+
+
+def write_slide(path: Path, mm2: float) -> None:
+    """One patch, repeated, so that a large slide is quick to make."""
+    across = math.ceil(math.sqrt(mm2) * 1000 / MPP / PATCH_PX)
+    patch = draw_tissue((PATCH_PX, PATCH_PX), MPP, 0)[0]
+    with tifffile.TiffWriter(path, bigtiff=True) as tiff:
+        for downsample in (1, 8):
+            pixels, period = shrunk(patch, downsample), PATCH_PX // downsample // TILE_PX
+            tiles = pixels.reshape(period, TILE_PX, period, TILE_PX, 3).swapaxes(1, 2)
+            jpegs = [[imagecodecs.jpeg8_encode(t.copy(), level=90) for t in row] for row in tiles]
+            places = product(range(across * period), repeat=2)
+            tiff.write(
+                (jpegs[row % period][column % period] for row, column in places),
+                shape=(across * period * TILE_PX,) * 2 + (3,),
+                dtype=np.uint8,
+                tile=(TILE_PX, TILE_PX),
+                photometric="rgb",
+                compression="jpeg",
+                resolution=(1e4 / MPP / downsample,) * 2,
+                resolutionunit="centimeter",
+                subfiletype=int(downsample > 1),
+                metadata=None,
+            )
+
+
+def timed_run(slide: Path, out: Path, device: str, precision: str) -> tuple[float, np.ndarray]:
+    """Prints the command's times, start-up included, and gives its s/mm² and its outlines."""
+    command = [sys.executable, "-m", "wsipipe", "segment", str(slide), "-o", str(out)]
+    started_s = time.perf_counter()
+    subprocess.run([*command, "--device", device, "--precision", precision], check=True)
+    wall_s = time.perf_counter() - started_s
+    (record,) = out.glob("*/run.json")
+    run = json.loads(record.read_bytes())
+    mm2 = run["summary"]["tissue_mm2"]
+    print(f"{device}, {'/'.join(run['precision'])}: {mm2:.1f} mm² in {wall_s:.1f} s")
+    for stage, seconds in run["seconds"].items():
+        print(f"  {stage:16} {seconds / mm2:.3f} s/mm², summed over threads")
+    geometry = pq.ParquetFile(record.with_name("nuclei.parquet")).read(["geometry"])[0]
+    return wall_s / mm2, shapely.from_wkb(geometry.to_pylist())
+
+
+def matched_share(first: np.ndarray, second: np.ndarray) -> float:
+    """Above an IoU of 0.5, nuclei that don't overlap can match only one to one."""
+    left, right = shapely.STRtree(second).query(first)
+    shared = shapely.area(shapely.intersection(first[left], second[right]))
+    union = shapely.area(first)[left] + shapely.area(second)[right] - shared
+    return np.count_nonzero(shared > union / 2) / max(len(first), len(second))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mm2", type=float, default=100)
+    parser.add_argument("--slide", type=Path)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--precision", default="auto")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if (slide := options.slide) is None:
+            write_slide(slide := Path(scratch, "slide.tif"), options.mm2)
+        # The reference goes first, which also compiles the Numba functions if need be.
+        _, reference = timed_run(slide, Path(scratch, "reference"), "cpu", "float32")
+        s_per_mm2, found = timed_run(slide, Path(scratch, "out"), options.device, options.precision)
+    difference, matched = len(found) / len(reference) - 1, matched_share(reference, found)
+    print(f"{s_per_mm2:.3f} s/mm² from file to results (target: {TARGET_S_PER_MM2} on an H100)")
+    print(f"{len(found)} nuclei against {len(reference)}: {difference:+.2%}, {matched:.2%} matched")
+    return int(abs(difference) > 0.005 or matched < 0.98)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

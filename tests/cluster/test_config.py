@@ -1,0 +1,125 @@
+"""Cluster files, and what is made of them."""
+
+import os
+import shlex
+import subprocess
+
+import pytest
+
+from tests.cluster.runs import ROOT, call_all
+from wsipipe.errors import ClusterError, UsageError
+from wsipipe.jobs.compute import Compute
+from wsipipe.jobs.workers.config import read_config
+from wsipipe.jobs.workers.node import Slot, share_out
+from wsipipe.jobs.workers.orders import Orders
+from wsipipe.jobs.workers.queues import make_job
+
+SLURM = "kind: slurm\ncores: 4\nmemory: 8GB\nmax_jobs: 10\n"
+
+
+def config_of(text, folder):
+    (path := folder / "cluster.yaml").write_text(text)
+    return read_config(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("slurm", ["#SBATCH --cpus-per-task=8", "#SBATCH -t 01:00:00"]),
+        ("slurm-gpu", ["#SBATCH -p gpu", "#SBATCH --gres=gpu:1"]),
+        ("pbs", ["#PBS -l select=1:ncpus=8:mem=12GB", "#PBS -l walltime=01:00:00"]),
+    ],
+)
+def test_the_shipped_queue_files_make_job_scripts(name, lines, tmp_path):
+    orders = tmp_path / "a folder's $name" / "orders"
+    config = read_config(ROOT / "cluster" / f"{name}.yaml")
+    script = make_job(config, "job-1", orders, orders.parent, ["a", "b"]).job_script()
+    assert set(lines) <= set(script.splitlines())
+    assert str(orders) in shlex.split(script.strip().splitlines()[-1])
+    subprocess.run(["bash", "-n"], input=script, text=True, check=True)
+
+
+def test_the_other_shipped_files():
+    assert read_config(ROOT / "cluster" / "ssh.yaml").hosts == ["node1", "me@node2"]
+    assert read_config(ROOT / "cluster" / "gpu-node.yaml").gpus == 4
+
+
+@pytest.mark.parametrize(
+    ("walltime", "lifetime_s"), [("1:00:00", 3300), ("'00:02:00'", 90), ("1-00:00:00", 86100)]
+)
+def test_workers_retire_before_the_walltime(walltime, lifetime_s, tmp_path):
+    assert config_of(f"{SLURM}queue:\nwalltime: {walltime}", tmp_path).lifetime_s == lifetime_s
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"{SLURM}walltime: 30", "HH:MM:SS"),
+        (f"{SLURM}walltime: 1:00:00\npartition: a", "partition"),
+        (f"{SLURM.replace('8GB', '8')}walltime: 1:00:00", "memory"),
+        ("kind: ssh\ncores: 1\nhosts: [-v]", "hosts"),
+        ("kind: lsf", "local, ssh, slurm, pbs"),
+        ("", "kind"),
+        ("kind: [", "YAML"),
+    ],
+)
+def test_a_wrong_file_is_explained(text, message, tmp_path):
+    with pytest.raises(UsageError, match=f"(?s)cluster.yaml.*{message}"):
+        config_of(text, tmp_path)
+
+
+@pytest.mark.parametrize(("workers", "jobs", "cores"), [(2, 1, 2), (9, 2, 4), (999, 10, 4)])
+def test_workers_caps_a_cluster(workers, jobs, cores, tmp_path):
+    config = config_of(f"{SLURM}walltime: 1:00:00", tmp_path).limited_to(workers)
+    assert (config.max_jobs, config.cores) == (jobs, cores)
+
+
+def test_cores_are_shared_out_among_gpus():
+    def slots(found, cores, gpus=0, device="auto"):
+        orders = Orders(address="", certificate="", key="", cores=cores, gpus=gpus, device=device)
+        return share_out(orders, found)
+
+    assert slots([], 2) == [Slot(1), Slot(1)]
+    assert slots(["4", "7"], 5) == [Slot(3, "4"), Slot(2, "7")]
+    assert slots(["4", "7"], 5, gpus=1) == [Slot(5, "4")]
+    assert slots(["4", "7"], 1) == [Slot(1, "4")]
+    with pytest.raises(ClusterError, match="1 usable GPUs, and the job needs 2"):
+        slots(["0"], 4, gpus=2)
+
+
+@pytest.fixture
+def program(tmp_path, monkeypatch):
+    """Puts a shell script on the PATH, in place of a program that would reach other machines."""
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+
+    def install(name, script):
+        (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+
+    return install
+
+
+def test_ssh_hosts_work_or_say_why_not(program, tmp_path):
+    program("ssh", 'export REACHED="${@: -2:1}"; exec sh -c "${@: -1}"')
+    file, text = tmp_path / "ssh.yaml", "kind: ssh\nhost: 127.0.0.1\ncores: 1\nhosts: [me@one]\n"
+    file.write_text(text)
+    (row,) = call_all([lambda: {"host": os.environ["REACHED"]}], Compute(cluster=file))
+    assert row["host"] == "me@one"
+    file.write_text(f"{text}python: /no such/python")
+    with pytest.raises(ClusterError, match=r"me@one: .*/no such/python"):
+        call_all([dict], Compute(cluster=file))
+
+
+def test_pbs_jobs_are_submitted_and_deleted(program, tmp_path):
+    job = shlex.quote(str(tmp_path / "job"))
+    program("qsub", f'cp "$1" {job}; bash {job} &>/dev/null & echo $!.server | tee {job}.id')
+    program("qselect", f"cat {job}.id")
+    program("qdel", f'kill "$1" && touch {job}.deleted')
+    text = (ROOT / "cluster" / "pbs.yaml").read_text()
+    (file := tmp_path / "pbs.yaml").write_text(
+        f"{text}host: 127.0.0.1\nshared_temp_directory: {tmp_path}/shared"
+    )
+    (row,) = call_all([dict], Compute(cluster=file, workers=1))
+    assert row["status"] == "ok"
+    assert (tmp_path / "job.deleted").exists()
+    assert not list((tmp_path / "shared").iterdir())

@@ -1,0 +1,127 @@
+"""The cluster that every command starts by default."""
+
+import asyncio
+import os
+import re
+import socket
+import ssl
+import subprocess
+import sys
+import urllib.request
+
+import psutil
+import pytest
+
+from tests.cluster.runs import PATIENCE_S, call_all, is_dead
+from wsipipe.errors import ClusterError
+from wsipipe.jobs.cluster import connect
+from wsipipe.jobs.compute import Compute
+from wsipipe.jobs.flow import one_task, run_together
+from wsipipe.jobs.needs import Needs
+
+SCRIPT = """
+from functools import partial
+from wsipipe.jobs.batch import Item, Needs, Compute, run_items
+from wsipipe.jobs.flow import one_task
+
+def square(n):
+    print("chatter")
+    return {"square": n * n}
+
+items = [Item(str(n), partial(one_task, square, n), cost_s=9) for n in range(4)]
+print(sorted(row["square"] for _, row in run_items("", items, Compute(workers=2), Needs())))
+"""
+
+
+def outcomes(pool, *tasks):
+    return dict(run_together(pool, enumerate(map(one_task, tasks))))
+
+
+def listeners(processes):
+    connections = (each for process in processes for each in process.net_connections())
+    return {each.laddr for each in connections if each.status == psutil.CONN_LISTEN}
+
+
+@pytest.fixture(scope="class")
+def running():
+    me = psutil.Process()
+    ports_before, children_before = listeners([me]), set(me.children(recursive=True))
+    with connect(Compute(workers=8), Needs(modules=("colorsys",))) as pool:
+        outcomes(pool, os.getpid)
+        family = set(me.children(recursive=True)) - children_before
+        yield pool, family, listeners([me, *family]) - ports_before
+    assert all(map(is_dead, family))
+
+
+class TestARunningCluster:
+    def test_has_no_more_workers_than_tasks(self, running):
+        _, family, _ = running
+        assert len(family) == 2  # the node and one worker
+
+    def test_listens_only_on_loopback_and_only_to_holders_of_its_key(self, running):
+        _, _, addresses = running
+        assert len(addresses) == 2  # the scheduler and one worker: no HTTP
+        stranger = ssl.create_default_context()
+        stranger.check_hostname, stranger.verify_mode = False, ssl.CERT_NONE
+        for address in addresses:
+            assert address.ip == "127.0.0.1"
+            with stranger.wrap_socket(socket.create_connection(address, PATIENCE_S)) as line:
+                try:
+                    greeting = line.recv(1)
+                except (ssl.SSLError, ConnectionError):
+                    greeting = b""
+            assert not greeting
+
+    def test_keeps_its_key_out_of_what_others_can_read(self, running):
+        _, family, _ = running
+        for process in family:
+            assert "PRIVATE KEY" not in str([process.cmdline(), process.environ()])
+
+    def test_has_lean_workers(self, running):
+        def look():
+            import cv2
+            import pyarrow
+
+            loaded = {"colorsys", "torch"} & sys.modules.keys()
+            return loaded, cv2.getNumThreads(), pyarrow.cpu_count(), str(sys.path)
+
+        loaded, opencv_threads, arrow_threads, module_path = outcomes(running[0], look)[0]
+        assert (loaded, opencv_threads, arrow_threads) == ({"colorsys"}, 1, 1)
+        assert "dask-scratch-space" not in module_path
+
+    def test_brings_back_any_error(self, running):
+        class Awkward(Exception):
+            def __init__(self, first, second):
+                super().__init__(f"{first} {second}")
+
+        def awkward():
+            raise Awkward("very", "odd")
+
+        errors = outcomes(running[0], lambda: 1 / 0, awkward, lambda: sys.exit(3))
+        assert isinstance(errors[0], ZeroDivisionError)
+        assert [str(errors[1]), str(errors[2])] == ["Awkward: very odd", "SystemExit: 3"]
+
+
+def test_a_script_needs_no_main_guard_and_keeps_its_output_clean(tmp_path):
+    (script := tmp_path / "script.py").write_text(SCRIPT)
+    run = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=180)
+    assert run.stdout == "[0, 1, 4, 9]\n"
+    assert not run.stderr.replace("chatter", "").strip()
+
+
+def test_the_dashboard_is_served_on_loopback_even_from_a_notebooks_event_loop(capsys):
+    async def cell():
+        with connect(Compute(workers=1, dashboard=True), Needs()) as pool:
+            assert outcomes(pool, os.getpid)[0] != os.getpid()
+            link = re.search(r"http://127.0.0.1:\S+", capsys.readouterr().err)[0]
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            assert direct.open(link, timeout=PATIENCE_S).status == 200
+            assert {each.ip for each in listeners([psutil.Process()])} == {"127.0.0.1"}
+
+    asyncio.run(cell())
+
+
+def test_a_missing_gpu_is_an_error_and_not_a_wait(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    with pytest.raises(ClusterError, match="0 usable GPUs"):
+        call_all([dict], Compute(workers=1), Needs(device="cuda"))
