@@ -38,7 +38,7 @@ data:
        TCGA-A8-A07F, TCGA-A8-A085, TCGA-A8-A0A1, TCGA-AC-A23E, TCGA-AC-A2BM, TCGA-AC-A3BB]
 
 schedule:
-  steps: 28000
+  steps: 24000
   review_every: 2000
   rate: 0.005
 

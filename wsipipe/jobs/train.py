@@ -21,6 +21,7 @@ from wsipipe.models.devices import Device, choose_device
 from wsipipe.results.layout import MODEL
 from wsipipe.settings import Settings, read_yaml, validated
 from wsipipe.storage import as_path, is_local
+from wsipipe.training.curves import write_training_report
 from wsipipe.training.loop import OnStep, Trainer
 
 _RECIPE_MODULES = {"masks": "mask_recipe", "edges": "edge_recipe"}
@@ -97,4 +98,5 @@ def train(
             run = import_module(f"wsipipe.training.{_RECIPE_MODULES[heading.task]}").train
             model = run(heading.model_extra, source, trainer)
         model.write(folder / MODEL)
+        write_training_report(folder, source.name)
     return trainer.folder / MODEL

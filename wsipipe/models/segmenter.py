@@ -38,6 +38,4 @@ def find_whole(
 
 def level0_labels(found: Found, grid: Grid) -> np.ndarray:
     """Ids from 1 at the image's own size."""
-    sides = grid.height_px, grid.width_px
-    nearest = (((np.arange(side) + 0.5) / grid.label_downsample).astype(int) for side in sides)
-    return found.masks.to_labels(grid.label_box)[np.ix_(*nearest)]
+    return grid.at_level0(found.masks.to_labels(grid.label_box))

@@ -6,9 +6,10 @@ from numba import njit
 from wsipipe.geometry import Box
 
 _CELL_UM = 128
-_FINE_UM, _COARSE_UM = 0.5, 2
+_FINE_UM, _COARSE_UM = 1, 4
 _SAMPLE_EVERY_PX = 5
-_BLURRED_RATIO = 0.1
+_BLURRED_RATIO = 0.2
+"""Sharp scans give 0.33 or more, and the same blurred by a sigma of 1 µm about 0.15."""
 _LEAST_CONTRAST = 6
 """Below this mean coarse detail, in grey levels, there is nothing to judge focus by."""
 
@@ -40,8 +41,8 @@ def blurred_cells(sums: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
 
 @njit(cache=True, nogil=True, inline="always")
 def _laplacian(rgb: np.ndarray, y: int, x: int, lag: int) -> int:
-    around = rgb[y - lag, x, 1] + 0 + rgb[y + lag, x, 1] + rgb[y, x - lag, 1] + rgb[y, x + lag, 1]
-    return abs(np.int64(around) - 4 * np.int64(rgb[y, x, 1]))
+    around = np.int64(rgb[y - lag, x, 1]) + rgb[y + lag, x, 1] + rgb[y, x - lag, 1]
+    return abs(around + rgb[y, x + lag, 1] - 4 * np.int64(rgb[y, x, 1]))
 
 
 @njit(cache=True, nogil=True)

@@ -100,6 +100,14 @@ class Grid:
         """The slide, padded to whole periods."""
         return self._cover(self.downsample, self.period_px)
 
+    def at_level0(self, labels: np.ndarray) -> np.ndarray:
+        """A whole label grid at the slide's own size."""
+        if self.label_downsample == 1:
+            return labels
+        centres = (np.arange(side) + 0.5 for side in (self.height_px, self.width_px))
+        rows, columns = ((each / self.label_downsample).astype(int) for each in centres)
+        return labels[rows][:, columns]
+
     def blocks(self, searched: np.ndarray, searched_downsample: float) -> list[Block]:
         """The blocks that hold any of a coarse mask, each window cut down to what it must see."""
         scale, box = searched_downsample / self.downsample, self.box

@@ -83,7 +83,7 @@ class Masks:
         return Masks.from_runs(self.owners[inside], runs.compress(inside, axis=0))
 
     def paint(self, canvas: np.ndarray, box: Box, ids: np.ndarray, *, level: int = 0) -> None:
-        """Draw uint32 `ids`, except 0, on a canvas that shows `box` of a grid halved `level` times."""
+        """Draw uint32 `ids`, except 0, on a canvas of `box` in a grid halved `level` times."""
         _paint(self.starts, self.runs, ids, canvas, box.top, box.left, level)
 
     def to_labels(self, box: Box) -> np.ndarray:

@@ -113,8 +113,15 @@ def _elect(ends: np.ndarray, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 def _confidence(
     maps: np.ndarray, logits: np.ndarray, owners: np.ndarray, peaks: np.ndarray, level: float
 ) -> np.ndarray:
-    """The centre probability at each owner's peak."""
+    """The geometric mean of an owner's mean foreground and its peak's centre probability."""
     height, width = logits.shape
+    sums, areas = np.zeros(len(peaks)), np.zeros(len(peaks))
+    for row in range(height):
+        for column in range(width):
+            owner = owners[row, column]
+            if owner > 0 and logits[row, column] > level:
+                sums[owner] += 1 / (1 + np.exp(-logits[row, column]))
+                areas[owner] += 1
     confidence = np.empty(len(peaks), np.float32)
     for owner, peak in enumerate(peaks):
         row, column = divmod(peak, width)
@@ -122,7 +129,7 @@ def _confidence(
         for y in range(max(row - 1, 0), min(row + 2, height)):
             for x in range(max(column - 1, 0), min(column + 2, width)):
                 centre = max(centre, maps[1, y >> 1, y & 1, x >> 1, x & 1])
-        confidence[owner] = 1 / (1 + np.exp(-centre))
+        confidence[owner] = np.sqrt(sums[owner] / max(areas[owner], 1) / (1 + np.exp(-centre)))
     return confidence
 
 

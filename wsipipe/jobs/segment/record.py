@@ -5,15 +5,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distributions
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from wsipipe import __version__
 from wsipipe.errors import SlideError
 from wsipipe.jobs.segment.plan import planned_tissue
-from wsipipe.jobs.segment.stitch import read_numbered
+from wsipipe.jobs.segment.stitch import NumberedBlock, read_numbered
 from wsipipe.jobs.segment.work import SlideJob, StoredBlock
 from wsipipe.nuclei.focus import blurred_cells, focus_cell_px
 from wsipipe.nuclei.grid import Grid
@@ -32,24 +33,31 @@ _NOTABLE_UPSAMPLING = 1.1
 Gathered = dict[str, list[np.ndarray]]
 
 
+def block_rows(block: NumberedBlock, grid: Grid) -> pa.Table:
+    """The table's rows for the nuclei that a block keeps."""
+    kept, (haematoxylin, dab) = block.ids > 0, block.arrays["stains"].T
+    known = {
+        "id": block.ids,
+        "haematoxylin_od": haematoxylin,
+        "dab_od": dab,
+        "confidence": block.arrays["confidence"],
+        "truncated": block.truncated,
+    }
+    return nuclei_rows(block.masks.select(kept), grid, **{k: v[kept] for k, v in known.items()})
+
+
 def _write_table(job: SlideJob, grid: Grid, blocks: Sequence[StoredBlock]) -> Gathered:
     """Stream the blocks into the table, keeping only what the summary needs."""
     gathered: Gathered = defaultdict(list)
     with nuclei_writer(job.staged / NUCLEI) as writer:
-        for stored in blocks:
-            masks, ids, truncated, arrays = read_numbered(job, stored)
+        for block in (read_numbered(job, stored) for stored in blocks):
             for name in ("focus", "lost_px", "lost_cells", "precision"):
-                gathered[name].append(arrays[name])
-            if not (kept := ids > 0).any():
-                continue
-            haematoxylin, dab = arrays["stains"].T
-            known = {"id": ids, "truncated": truncated, "confidence": arrays["confidence"]}
-            known |= {"haematoxylin_od": haematoxylin, "dab_od": dab}
-            rows = nuclei_rows(masks.select(kept), grid, **{k: v[kept] for k, v in known.items()})
-            writer.write_table(rows)
-            gathered["truncated"].append(truncated[kept])
-            for name in _SUMMARISED[:-1]:
-                gathered[name].append(np.from_dlpack(rows[name].chunk(0)).astype(np.float32))
+                gathered[name].append(block.arrays[name])
+            if block.ids.any():
+                writer.write_table(rows := block_rows(block, grid))
+                gathered["truncated"].append(block.truncated[block.ids > 0])
+                for name in _SUMMARISED[:-1]:
+                    gathered[name].append(np.from_dlpack(rows[name].chunk(0)).astype(np.float32))
     return gathered
 
 
@@ -69,7 +77,7 @@ def _tissue_map(tissue: Tissue, grid: Grid, gathered: Gathered) -> TissueMap:
 @cache
 def _versions() -> dict[str, str]:
     ours = {"wsipipe": __version__, "python": platform.python_version()}
-    return ours | {name: version(name) for name in _LIBRARIES}
+    return ours | {name: d.version for name in _LIBRARIES for d in distributions(name=name)}
 
 
 def record_slide(job: SlideJob, grid: Grid, blocks: Sequence[StoredBlock]) -> dict[str, Any]:

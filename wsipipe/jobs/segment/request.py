@@ -71,7 +71,7 @@ class Request:
         key = digest(__version__, files, settings.model_dump(exclude={"device"}), self.model.sha256)
         return SlideJob(
             name=slide.name,
-            path=slide.path,
+            source=slide.path,
             roi=roi,
             settings=settings,
             model=self.model,

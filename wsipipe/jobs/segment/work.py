@@ -40,7 +40,7 @@ class SlideJob:
     """
 
     name: str
-    path: UPath
+    source: UPath | Slide
     roi: UPath | None
     settings: SegmentSettings
     model: ModelChoice
@@ -52,7 +52,9 @@ class SlideJob:
         return self.scratch / "staged"
 
     def slide(self) -> Slide:
-        return _open(self.path, self.settings.mpp, self.settings.force_mpp, self.scratch)
+        if isinstance(self.source, Slide):
+            return self.source
+        return _open(self.source, self.settings.mpp, self.settings.force_mpp, self.scratch)
 
 
 @lru_cache(maxsize=2)
