@@ -37,7 +37,7 @@ def test_training_gives_a_model_that_segments(tmp_path):
     model = wsipipe.train(recipe(tmp_path, 160), tmp_path / "out", compute=ONE_THREAD)
     first, last = csv.DictReader((tmp_path / "out/masks.log.csv").read_text().splitlines())
     assert float(last["loss"]) < float(first["loss"])
-    assert "validation_pq" in (tmp_path / "out/report.html").read_text()
+    assert (tmp_path / "out/report.html").read_text().count("<img") == len(last) - 1
     rgb, truth = draw_tissue((200, 200), 0.5, seed=9)
     assert instance_scores(truth, wsipipe.segment_array(rgb, 0.5, model=model).labels)["pq"] > 0.5
 

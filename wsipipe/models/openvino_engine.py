@@ -95,7 +95,7 @@ class _Graph:
 
 
 class OpenVinoEngine:
-    """uint8 (H, W, 3) RGB to float32 (4, H/2, 2, W/2, 2) maps, which a thread's next call reuses."""
+    """uint8 (H, W, 3) RGB to float32 (4, H/2, 2, W/2, 2) maps, which the next call overwrites."""
 
     def __init__(self, model: ModelFile, precision: Precision) -> None:
         ranges = model.spec.activation_ranges

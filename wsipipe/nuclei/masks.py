@@ -136,10 +136,14 @@ def _paint(
     # A coarse pixel takes the label of the fine pixel nearest its centre.
     last_fine, middle = (1 << level) - 1, (1 << level) >> 1
     for instance in range(len(ids)):
+        above = runs[starts[instance + 1] - 1, 0] >> level < top
+        below = runs[starts[instance], 0] >> level >= top + canvas.shape[0]
+        if ids[instance] == 0 or above or below:
+            continue
         for run in range(starts[instance], starts[instance + 1]):
             row = (runs[run, 0] >> level) - top
-            if ids[instance] and 0 <= row < canvas.shape[0] and runs[run, 0] & last_fine == middle:
+            if runs[run, 0] & last_fine == middle and 0 <= row < canvas.shape[0]:
                 first = max(((runs[run, 1] + last_fine - middle) >> level) - left, 0)
                 last = min(((runs[run, 2] + last_fine - middle) >> level) - left, canvas.shape[1])
-                for column in range(first, last):
-                    canvas[row, column] = ids[instance]
+                if first < last:
+                    canvas[row, first:last] = ids[instance]

@@ -47,15 +47,16 @@ def to_wkb(outlines: Outlines, scale: float) -> tuple[np.ndarray, np.ndarray]:
     several_rings = np.flatnonzero(np.diff(outlines.first_rings) > 1)
     if not len(several_rings):
         return offsets, data
-    import shapely  # The shipped model never gets here, so it needn't wait for the import.
+    import shapely  # Holes and parts are rare, so a small job is usually spared the import.
 
-    pieces = np.split(data, offsets[1:-1])
+    sizes, pieces, done = np.diff(offsets), [], 0
     for instance in several_rings:
         first, last = outlines.first_rings[instance : instance + 2]
         rings = np.split(coordinates, outlines.ring_starts[first : last + 1])[1:-1]
-        area = shapely.build_area(shapely.MultiLineString(rings))
-        pieces[instance] = np.frombuffer(area.wkb, np.uint8)
-    return np.append(0, np.cumsum([len(piece) for piece in pieces])), np.concatenate(pieces)
+        wkb = shapely.build_area(shapely.MultiLineString(rings)).wkb
+        pieces += [data[done : offsets[instance]], np.frombuffer(wkb, np.uint8)]
+        sizes[instance], done = len(wkb), offsets[instance + 1]
+    return np.append(0, np.cumsum(sizes)), np.concatenate([*pieces, data[done:]])
 
 
 @njit(cache=True, nogil=True)

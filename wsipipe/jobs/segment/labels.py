@@ -15,7 +15,7 @@ from wsipipe.results.layout import FORMAT_VERSION, LABELS
 from wsipipe.slides import ngff
 from wsipipe.storage import remove, write_bytes
 
-CHUNK_PX, SHARD_PX = 512, 4096
+CHUNK_PX, SHARD_PX = 1024, 4096
 
 
 class Shard(NamedTuple):
@@ -73,4 +73,5 @@ def paint_shards(job: SlideJob, shards: Sequence[Shard]) -> None:
         for stored in blocks:
             masks, ids, *_ = read_numbered(job, stored)
             masks.paint(canvas, box, ids, level=level)
-        arrays[level][box.slices] = canvas
+        # Zarr's search for empty chunks takes longer than compressing them.
+        arrays[level].with_config({"write_empty_chunks": True})[box.slices] = canvas
