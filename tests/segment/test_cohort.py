@@ -111,6 +111,15 @@ def test_strangers_files_are_left_alone(tmp_path, tissue):
         segment(slide, tmp_path, mpp=0.5)
 
 
+def test_a_later_namesake_does_not_replace_a_slides_results(tmp_path, tissue):
+    first, second = (saved(tmp_path / name, tissue[0][:99, :99]) for name in ("a.png", "a.jpg"))
+    segment(first, tmp_path / "out", mpp=0.5)
+    with pytest.raises(UsageError, match=r"belongs to .*a\.png"):
+        segment(second, tmp_path / "out", mpp=0.5)
+    first.unlink()
+    assert segment(second, tmp_path / "out", mpp=0.5)[0]["status"] == "ok"
+
+
 def test_blurred_and_empty_tissue_are_measured(tmp_path, tissue):
     pink = np.random.default_rng(0).normal((225, 160, 200), 6, (1100, 1100, 3)).astype(np.uint8)
     images = {"sharp": tissue[0], "soft": cv2.GaussianBlur(tissue[0], (0, 0), 3), "empty": pink}

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field, replace
 from upath import UPath
 
 from wsipipe import __version__
-from wsipipe.errors import ResultError, WsipipeError
+from wsipipe.errors import ResultError, UsageError, WsipipeError
 from wsipipe.jobs.compute import Compute
 from wsipipe.jobs.flow import InProcess, Pool, Steps, WorkerDied, run_together
 from wsipipe.jobs.ledger import Ledger, Row, Table
 from wsipipe.jobs.lock import locked
 from wsipipe.jobs.needs import Needs
 from wsipipe.jobs.progress import progress
-from wsipipe.storage import digest, redacted
+from wsipipe.storage import as_path, digest, redacted
 
 WORTH_WORKERS_S = 3
 """A job that costs less than this is done sooner than workers would start."""
@@ -32,7 +32,8 @@ class Item:
     most jobs. A row's status is "ok" unless it says otherwise, and columns that start with "_"
     are kept but stay out of the CSV. `key` returns all that the outputs depend on (fingerprints
     and settings): while that is unchanged and `outputs` exist, the work is not done again.
-    `cost_s` is a rough guess at its CPU time, and `extra` is copied to its row.
+    `cost_s` is a rough guess at its CPU time, and `extra` is copied to its row. `source` is the
+    input's file, which keeps another file of the same name from replacing its outputs later.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Item:
     outputs: Sequence[UPath] = ()
     cost_s: float = WORTH_WORKERS_S / 2
     extra: Mapping[str, str] = field(default_factory=dict)
+    source: UPath | None = None
 
 
 def _failed_row(error: BaseException) -> Row:
@@ -59,6 +61,19 @@ def _failed_row(error: BaseException) -> Row:
         log.debug("An input failed", exc_info=error)
         message = f"{type(error).__name__}: {error}"
     return {"status": "failed", "message": redacted(message)}
+
+
+def _refuse_namesake(item: Item, old_row: Row) -> None:
+    """A file that has moved may be done again, but one that is still there keeps its outputs."""
+    earlier = old_row.get("_source")
+    if not earlier or item.source is None or earlier == redacted(item.source):
+        return
+    other = as_path(earlier)
+    if item.outputs[0].exists() and other.exists() and other.resolve() != item.source.resolve():
+        raise UsageError(
+            f"{redacted(item.source)}: its name, {item.name}, belongs to {earlier} in this output "
+            f"folder. Name it in a manifest, choose another folder, or delete {item.outputs[0]}."
+        )
 
 
 def _pool(items: Sequence[Item], compute: Compute, needs: Needs) -> AbstractContextManager[Pool]:
@@ -103,10 +118,12 @@ def run_batch(
 
         def labelled(item: Item, row: Row) -> Row:
             extra = {f"{c}_input" if c in table.columns else c: v for c, v in item.extra.items()}
-            return {table.columns[0]: item.name, **row, "_extra": list(extra), **extra}
+            private = {"_extra": list(extra), "_source": item.source and redacted(item.source)}
+            return {table.columns[0]: item.name, **row, **private, **extra}
 
         keys, pending = {}, []
         for item in items:
+            _refuse_namesake(item, ledger.rows.get(item.name, {}))
             old_key = ledger.keys.pop(item.name, None)
             old_row = ledger.rows.setdefault(item.name, {})
             try:
@@ -128,4 +145,5 @@ def run_batch(
         finally:
             ledger.save()
         finish([row for row in ledger.rows.values() if row])
-        return [{c: v for c, v in ledger.rows[i.name].items() if c != "_extra"} for i in items]
+        rows = (ledger.rows[item.name] for item in items)
+        return [{c: v for c, v in row.items() if c not in ("_extra", "_source")} for row in rows]

@@ -81,6 +81,7 @@ def segment(
             outputs=[request.out / slide.name / name for name in SLIDE_FILES],
             cost_s=cost_s,
             extra=slide.extra,
+            source=slide.path,
         )
         for slide in request.slides
     ]
