@@ -14,9 +14,9 @@ POISON = (0, 255, 0)
 
 
 def _obey(control):
-    with (control / "calls").open("a") as calls:
-        calls.write(f"{os.getpid()}\n")
-    number = len((control / "calls").read_text().split())
+    with (control / "calls").open("ab", buffering=0) as calls:
+        calls.write(b".")
+        number = calls.tell()
     try:
         free_calls = int((control / "hold").read_text())
     except FileNotFoundError:

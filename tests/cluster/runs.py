@@ -70,7 +70,7 @@ class Control:
 
     def calls(self):
         path = self.folder / "calls"
-        return len(path.read_text().split()) if path.exists() else 0
+        return path.stat().st_size if path.exists() else 0
 
     def hold_after(self, calls):
         (self.folder / "hold").write_text(str(calls))
@@ -100,6 +100,10 @@ class Command:
             text=True,
             start_new_session=True,
         )
+
+    def run_until(self, condition):
+        wait_until(lambda: condition() or self.process.poll() is not None)
+        assert self.process.poll() is None, "it ended early"
 
     def finish(self):
         """Its children share its output, so this also waits for the last of them to die."""

@@ -23,10 +23,10 @@ TWO_WORKERS = Compute(workers=2)
 def test_a_killed_worker_and_a_killed_node_are_replaced(cohort, control, tmp_path):
     control.hold_after(5)
     with Command(cohort.slides, tmp_path / "out") as command:
-        wait_until(lambda: len(control.held()) == 2)
+        command.run_until(lambda: len(control.held()) == 2)
         first, second = control.held()
         first.kill()
-        wait_until(lambda: set(control.held()) - {first, second})
+        command.run_until(lambda: set(control.held()) - {first, second})
         second.parent().kill()
         wait_until(lambda: is_dead(second))
         control.release()
@@ -37,9 +37,9 @@ def test_a_killed_worker_and_a_killed_node_are_replaced(cohort, control, tmp_pat
 @pytest.mark.parametrize("how", ["SIGKILL", "Ctrl-C"])
 def test_a_stopped_run_resumes_with_its_unfinished_blocks(cohort, control, tmp_path, how):
     out = tmp_path / "out"
-    control.hold_after(cohort.blocks - 4)
+    control.hold_after(6)
     with Command(cohort.slides, out) as command:
-        wait_until(lambda: len(control.held()) == 2)
+        command.run_until(lambda: len(control.held()) == 2)
         with pytest.raises(ResultError, match="another run"):
             segment_here(cohort.slides, out)
         if how == "SIGKILL":
@@ -52,7 +52,7 @@ def test_a_stopped_run_resumes_with_its_unfinished_blocks(cohort, control, tmp_p
     control.release()
     calls_before = control.calls()
     segment_here(cohort.slides, out)
-    assert control.calls() - calls_before == 4
+    assert control.calls() - calls_before == cohort.blocks - 6
     assert results(out) == cohort.results
     assert not list((out / ".wsipipe").rglob("block-*"))
 
@@ -95,7 +95,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(cohort, tmp_path):
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk]).returncode:
         pytest.skip("needs the right to mount a small disk")
     try:
-        for free_kb in (40, 200, 400):
+        for free_kb in (0, 20, 60, 150):
             (disk / "filler").unlink(missing_ok=True)
             (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - free_kb * 1024))
             with pytest.raises(ResultError, match="disk is full"):

@@ -11,7 +11,7 @@ import tifffile
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
-from tests.cluster.runs import Command, results, segment_here, wait_until
+from tests.cluster.runs import Command, results, segment_here
 from wsipipe.errors import ResultError
 from wsipipe.geometry import Box
 from wsipipe.jobs.compute import Compute
@@ -61,9 +61,9 @@ def download(url, folder):
 def test_a_killed_run_from_and_to_a_bucket_resumes(server, cohort, control, tmp_path):
     slides, out = "s3://bucket/slides", "s3://bucket/out"
     as_path(slides).fs.put(str(cohort.slides), slides, recursive=True)
-    control.hold_after(cohort.blocks - 4)
+    control.hold_after(6)
     with Command(slides, out) as command:
-        wait_until(lambda: len(control.held()) == 2)
+        command.run_until(lambda: len(control.held()) == 2)
         with pytest.raises(ResultError, match="another run"):
             segment_here(slides, out)
         command.process.kill()
@@ -72,7 +72,7 @@ def test_a_killed_run_from_and_to_a_bucket_resumes(server, cohort, control, tmp_
     calls_before = control.calls()
     segment_here(slides, out)
     segment_here(slides, out)
-    assert control.calls() - calls_before == 4
+    assert control.calls() - calls_before == cohort.blocks - 6
     copy = download(out, tmp_path / "out")
     assert results(copy) == cohort.results
     assert [path.name for path in (copy / ".wsipipe").iterdir()] == ["counts.csv.json"]

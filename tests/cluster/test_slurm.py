@@ -5,6 +5,7 @@ import subprocess
 import time
 
 import pytest
+from distributed import Status, get_worker
 
 from tests.cluster.runs import ROOT, Command, call_all, results, wait_until
 from wsipipe.errors import ClusterError
@@ -41,12 +42,12 @@ def test_a_run_outlives_cancelled_jobs_and_a_killed_driver(cohort, control, clus
     arguments = cohort.slides, tmp_path / "out", "--cluster", cluster_file()
     control.hold_after(6)
     with Command(*arguments) as command:
-        wait_until(lambda: len(control.held()) == 2)
+        command.run_until(lambda: len(control.held()) == 2)
         (folder,) = (tmp_path / "shared").iterdir()
         assert [path.stat().st_mode & 0o077 for path in (folder, folder / "orders")] == [0, 0]
         held = set(control.held())
         subprocess.run(["scancel", *jobs()], check=True)
-        wait_until(lambda: len(set(control.held()) - held) == 2)
+        command.run_until(lambda: len(set(control.held()) - held) == 2)
         command.process.kill()
         command.finish()
     wait_until(lambda: not jobs())
@@ -75,26 +76,25 @@ def test_waiting_jobs_follow_the_work_and_are_replaced_if_cancelled(cluster_file
 def test_a_terminated_driver_cancels_its_jobs(cohort, cluster_file, tmp_path):
     file = cluster_file("job_extra_directives: [--hold]")
     with Command(cohort.slides, tmp_path / "out", "--cluster", file) as command:
-        wait_until(lambda: len(jobs()) == 2)
+        command.run_until(lambda: len(jobs()) == 2)
         command.process.terminate()
         command.finish()
     assert not jobs()
 
 
-@pytest.mark.slow
 def test_a_retiring_worker_finishes_its_task_and_is_replaced(cluster_file, monkeypatch, tmp_path):
-    lifetime_s = 8
-    monkeypatch.setattr(QueueConfig, "lifetime_s", lifetime_s)
+    monkeypatch.setattr(QueueConfig, "lifetime_s", 0.01)
     starts = tmp_path / "starts"
 
-    def outlast_the_first_job():
-        is_first = not starts.exists()
+    def outlast_its_job():
         with starts.open("a") as file:
             file.write("x")
-        time.sleep(lifetime_s * is_first)
+        while get_worker().status != Status.paused:
+            time.sleep(0.05)
+        time.sleep(0.5)
         return {"job": os.environ["SLURM_JOB_ID"]}
 
-    rows = call_all([outlast_the_first_job] * 2, Compute(cluster=cluster_file(), workers=1))
+    rows = call_all([outlast_its_job] * 2, Compute(cluster=cluster_file(), workers=1))
     assert rows[0]["job"] != rows[1]["job"]
     assert starts.read_text() == "xx"
 

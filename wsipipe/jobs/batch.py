@@ -3,7 +3,7 @@
 import errno
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 
 from upath import UPath
@@ -45,12 +45,26 @@ class Item:
     source: UPath | None = None
 
 
-def _failed_row(error: BaseException) -> Row:
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+def _is_full_disk(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+@contextmanager
+def _explaining_full_disk(out: UPath) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if not _is_full_disk(error):
+            raise
         raise ResultError(
-            f"The disk is full ({redacted(error)}). Free some space and run the same command "
-            "again; finished work is kept."
-        )
+            f"{redacted(out)}: the disk is full ({error.strerror}). Free some space and run the "
+            "same command again; finished work is kept."
+        ) from None
+
+
+def _failed_row(error: BaseException) -> Row:
+    if _is_full_disk(error):
+        raise error
     if isinstance(error, WorkerDied):
         message = "It crashes its worker every time. Check the file, or give workers more memory."
     elif isinstance(error, FileNotFoundError):
@@ -112,7 +126,7 @@ def run_batch(
 
     `finish` gets all the folder's rows, earlier runs' too, while the folder is still locked.
     """
-    with locked(out) as lease:
+    with _explaining_full_disk(out), locked(out) as lease:
         ledger = Ledger(out, table, before_saving=lease.check)
         needs = replace(needs, out=out, witness=lease.path)
 

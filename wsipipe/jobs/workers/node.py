@@ -116,9 +116,9 @@ class Node:
         """Start or replace workers up to `wanted`. False once they have all retired."""
         if any(worker.exitcode == CANT_JOIN for worker in self.workers.values()):
             raise ClusterError(f"A worker on {socket.gethostname()} couldn't join the cluster.")
+        if self.workers and time.time() > self.retire_at_s:
+            return any(worker.is_alive() for worker in self.workers.values())
         self.workers = {i: worker for i, worker in self.workers.items() if worker.is_alive()}
-        if time.time() > self.retire_at_s:
-            return bool(self.workers)
         if missing := [i for i in range(min(wanted, len(self.slots))) if i not in self.workers]:
             host = _address_facing(self.orders.address)
             for index in missing:

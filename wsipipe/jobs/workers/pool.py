@@ -21,6 +21,8 @@ from wsipipe.storage import redacted
 
 _TEND_EVERY_S = 0.25
 _QUIET_WAIT_S = 10
+_RESUME = "Run the same command again; finished work is kept."
+_SCHEDULER_GONE = f"The scheduler is gone. {_RESUME}"
 
 
 class Fleet(Protocol):
@@ -45,8 +47,11 @@ class BorrowedFleet:
         if (now_s := time.monotonic()) < self.due_s:
             return
         if self.client.status != "running":
-            raise ClusterError("The scheduler is gone. Start it, and run the same command again.")
-        threads, self.due_s = sum(self.client.nthreads().values()), now_s + 2
+            raise ClusterError(_SCHEDULER_GONE)
+        try:
+            threads, self.due_s = sum(self.client.nthreads().values()), now_s + 2
+        except OSError:
+            raise ClusterError(_SCHEDULER_GONE) from None
         # Spare tasks let a cluster that adapts see that it should grow.
         self.threads = threads + 2
         if not threads and now_s > self.tell_at_s:
@@ -73,6 +78,7 @@ class DaskPool:
 
     def finished(self) -> list[tuple[Any, Any]]:
         if self.unsent:
+            assert self.client.loop
             self.client.loop.add_callback(self._send, self.unsent)
             self.unsent = []
         self.fleet.tend(self.in_flight)
@@ -126,7 +132,6 @@ def _explained(error: Exception) -> Exception:
             f"A worker lacks wsipipe, or has another version ({error}). "
             "Install the driver's version on every worker."
         )
-    fault = "The scheduler is gone" if isinstance(error, CancelledError) else "The cluster failed"
-    return ClusterError(
-        redacted(f"{fault} ({error}). Run the same command again; finished work is kept.")
-    )
+    if isinstance(error, CancelledError | OSError):
+        return ClusterError(_SCHEDULER_GONE)
+    return ClusterError(redacted(f"The cluster failed ({error}). {_RESUME}"))

@@ -14,7 +14,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -61,14 +62,15 @@ def make_job(
         "worker_extra_args": ["--orders", shlex.quote(str(orders)), "--modules", *modules],
     }
     if config.kind == "slurm":
-        kind, directives = SLURMJob, ["--output=/dev/null"]
+        directives = ["--output=/dev/null"]
         directives += [f"--gres=gpu:{config.gpus}"] * bool(config.gpus)
     else:
-        kind, directives = PBSJob, ["-o /dev/null", "-e /dev/null"]
+        directives = ["-o /dev/null", "-e /dev/null"]
         memory = pbs_format_bytes_ceil(parse_bytes(config.memory))
         gpus = f":ngpus={config.gpus}" * bool(config.gpus)
         options["resource_spec"] = f"select=1:ncpus={config.cores}:mem={memory}{gpus}"
     directives += config.job_extra_directives
+    kind = SLURMJob if config.kind == "slurm" else PBSJob
     return kind("", name=name, job_extra_directives=directives, **options)
 
 
@@ -76,7 +78,7 @@ def _job_states(kind: str) -> dict[str, list[str]] | None:
     """Each of the user's jobs with its state and any reason. None if the queue doesn't answer."""
     user = getpass.getuser()
     command = {
-        "slurm": ["squeue", "-h", "-u", user, "-t", "all", "-o", "%i %T %r"],
+        "slurm": ["squeue", "-h", "--all", "-u", user, "-t", "all", "-o", "%i %T %r"],
         "pbs": ["qselect", "-u", user, "-s", "QRHWST"],
     }[kind]
     try:
@@ -110,6 +112,7 @@ class Queue:
         self.changed_s = self.needed_all_s = time.monotonic()
         self.ask_at_s = self.submit_at_s = self.due_s = 0.0
         self.told = ""
+        self.submitting: list[Future[None]] = []
 
     def begin(self, orders: Orders, scheduler: "LeanScheduler") -> None:
         self.scheduler = scheduler
@@ -138,16 +141,15 @@ class Queue:
             idle = [name for name in self.jobs if not running.get(name)]
             self._cancel(sorted(idle, key=running.__contains__)[: len(self.jobs) - wanted])
 
-    def _wait_for(self, call: Coroutine[Any, Any, Any]) -> None:
-        asyncio.run_coroutine_threadsafe(call, self.scheduler.loop.asyncio_loop).result()
-
     def _submit(self) -> None:
         self.submitted += 1
         name = f"{self.folder.name}-{self.submitted}"
         job = make_job(self.config, name, self.folder / "orders", self.logs, self.modules)
         self.jobs[name] = job
+        loop = self.scheduler.loop.asyncio_loop  # type: ignore[attr-defined]
+        self.submitting = [asyncio.run_coroutine_threadsafe(job.start(), loop)]
         try:
-            self._wait_for(job.start())
+            self.submitting[0].result()
             self.changed_s = time.monotonic()
             self.ask_at_s = min(self.ask_at_s, self.changed_s + 1)
         except RuntimeError as error:
@@ -165,7 +167,7 @@ class Queue:
         waiting = set()
         for name in self.jobs.keys() - self.connected:
             state, *reason = states.get(self.jobs[name].job_id, ["GONE"])
-            if state in _ENDED:
+            if state in _ENDED or (state == "COMPLETING" and name in self.scheduler.joined_nodes):
                 self._note_end(name, self.jobs.pop(name).job_id, state)
             else:
                 waiting.add(" ".join([state, *reason]).removesuffix(" None"))
@@ -209,5 +211,6 @@ class Queue:
                 subprocess.run(command, capture_output=True, timeout=60)
 
     def close(self) -> None:
+        wait(self.submitting, timeout=30)  # an interrupted submission still has its job to cancel
         self._cancel(list(self.jobs))
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -32,12 +32,13 @@ NO_PAGES: dict[str, Any] = {
 class _Lean(ServerNode):
     def __init__(self, *args: Any, dashboard: bool = False, **options: Any) -> None:
         self.serves_pages = dashboard
+        options |= {"dashboard": dashboard, "needs_workdir": False}
         if not dashboard:
             options["extensions"] = {}
         # Dask puts its scratch folder, which any user could have made, on the module path.
         module_path = sys.path.copy()
         with dask.config.set(_LEAN if dashboard else _LEAN | NO_PAGES):
-            super().__init__(*args, dashboard=dashboard, needs_workdir=False, **options)
+            super().__init__(*args, **options)
         sys.path[:] = module_path
 
     def start_http_server(self, *args: Any, **options: Any) -> None:

@@ -58,7 +58,8 @@ async def _join(orders: Orders, name: str, host: str, threads: int) -> Worker:
 
 async def _work(worker: Worker, retire_at_s: float, terminated: threading.Event) -> None:
     while worker.status in (Status.running, Status.paused) and not terminated.is_set():
-        if time.time() > retire_at_s:
+        # Each takes at least one task, so that the work advances however slowly jobs start.
+        if time.time() > retire_at_s and (worker.state.executing or worker.state.executed_count):
             if worker.status == Status.paused and not (worker.state.executing or worker.data):
                 break
             worker.status = Status.paused
