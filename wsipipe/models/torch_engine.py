@@ -25,11 +25,17 @@ def fold_batch_norms(network: nn.Module) -> nn.Module:
     return network
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware has it. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
 def _fastest(device: torch.device) -> Precision:
     if device.type == "cuda":
         return "float16"
-    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-    return "bfloat16" if native else "float32"
+    return "bfloat16" if has_bfloat16(device) else "float32"
 
 
 def _await_gpu() -> None:

@@ -14,6 +14,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from wsipipe.errors import ModelError
+from wsipipe.models.torch_engine import has_bfloat16
 from wsipipe.results.layout import PRIVATE_FOLDER
 from wsipipe.settings import Settings
 from wsipipe.storage import digest
@@ -123,8 +124,9 @@ class _Run:
         for module in self.network.modules():
             module.training = not (frozen and isinstance(module, nn.BatchNorm2d))
         images, *targets = (torch.from_numpy(a).to(device) for a in self.lesson.batch(rng))
-        output = self.network(images.float().contiguous(memory_format=torch.channels_last))
-        loss = self.lesson.loss(output, targets)
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
+            output = self.network(images.float().contiguous(memory_format=torch.channels_last))
+        loss = self.lesson.loss(output.float(), targets)
         if not loss.isfinite():
             raise ModelError(f"The loss is not finite at step {step}. Lower the recipe's rate.")
         self.network.zero_grad()

@@ -1,12 +1,14 @@
 """Muon for convolutions: momentum steps made orthogonal, which train small networks sooner.
 
-torch's own version takes only matrices, and works in bfloat16, which many CPUs emulate slowly.
+torch's own version takes only matrices, and always works in bfloat16, which many CPUs emulate.
 """
 
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor
+
+from wsipipe.models.torch_engine import has_bfloat16
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _MOMENTUM = 0.95
@@ -17,6 +19,8 @@ def _orthogonal(matrix: Tensor) -> Tensor:
         return _orthogonal(matrix.T).T
     a, b, c = _NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-7)
+    if has_bfloat16(matrix.device):
+        matrix = matrix.bfloat16()
     for _ in range(5):
         gram = matrix @ matrix.T
         matrix = a * matrix + (b * gram + c * gram @ gram) @ matrix
