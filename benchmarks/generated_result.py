@@ -61,6 +61,7 @@ def write_result(folder: UPath, nuclei: int, mpp: float, *, with_labels: bool = 
     run = {
         "format_version": layout.FORMAT_VERSION,
         "slide": {"width": side_px, "height": side_px, "mpp": mpp, "bounds_offset_px": [0, 0]},
+        "settings": {"roi": None},
         "label_downsample": grid.label_downsample,
         "tissue_downsample": TISSUE_CELL_PX,
         "summary": summarise({n: np.concatenate(v) for n, v in kept.items()}, tissue, grid, 0)[0],

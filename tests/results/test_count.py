@@ -8,7 +8,16 @@ from hypothesis import strategies as st
 from shapely import box
 from typer.testing import CliRunner
 
-from tests.results.cohort import CENTRES, HERE, LARGE, SMALL, read_rows, write_regions
+from tests.results.cohort import (
+    CENTRES,
+    HERE,
+    LARGE,
+    SMALL,
+    read_rows,
+    run_on,
+    scene,
+    write_regions,
+)
 from wsipipe.cli.app import app
 from wsipipe.errors import UsageError
 from wsipipe.jobs.count import count
@@ -42,7 +51,15 @@ def test_regions_respect_holes_glass_and_parts_of_cells(out, tmp_path):
     assert rows[0]["nuclei_per_mm2"] == 625
     assert rows[3]["nuclei_per_mm2"] is None
     assert "no analysed tissue" in rows[3]["message"]
-    assert "no pixel of the slide" in rows[4]["message"]
+    assert "off the slide" in rows[4]["message"]
+
+
+def test_counting_the_roi_gives_the_slides_own_figures(tmp_path):
+    roi = write_regions(tmp_path / "roi.json", ("roi", "", shapely.Point(150, 140).buffer(111)))
+    folder = run_on(scene()[:203, :237], tmp_path, roi=roi)
+    (whole,), (region,) = count(folder).rows, count(folder, regions=roi).rows
+    assert region["nuclei"] == whole["nuclei"] > 0
+    assert region["tissue_mm2"] == pytest.approx(whole["tissue_mm2"], abs=1e-6)
 
 
 def test_a_nucleus_on_a_shared_border_counts_once(out, tmp_path):

@@ -83,9 +83,8 @@ def test_a_region_and_gzip(out, tmp_path):
     features, _, _ = export_all(out / "whole", tmp_path, regions=regions)
     assert len(features) == 100 - 36
     for _ in range(2):
-        assert export(out / "whole", tmp_path, to="qupath", regions=regions, gzipped=True)[0][
-            "file"
-        ]
+        (row,) = export(out / "whole", tmp_path, to="qupath", regions=regions, gzipped=True)
+        assert row["nuclei"] == len(features)
     packed = (tmp_path / "whole.geojson.gz").read_bytes()
     assert gzip.decompress(packed) == (tmp_path / "whole.geojson").read_bytes()
 

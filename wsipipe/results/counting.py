@@ -1,5 +1,6 @@
 """Counts, densities and hot spots of one slide's stored nuclei, in regions or as a whole."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -41,20 +42,24 @@ class Limits(Settings):
 
 
 class _Coverage:
-    """Measures how much of any area a coarse mask covers, cutting through its cells."""
+    """Measures how much of any area a coarse mask covers, in squares of `step_px`."""
 
-    def __init__(self, mask: np.ndarray, tissue: TissueMap) -> None:
-        self.tissue, self.mask = tissue, mask
+    def __init__(self, mask: np.ndarray, tissue: TissueMap, step_px: float) -> None:
+        self.tissue, self.mask, self.step_px = tissue, mask, step_px
         self.before = mask.cumsum(axis=1, dtype=np.int32) - mask
 
-    def area_mm2(self, runs: np.ndarray) -> float:
-        """`runs` are level-0 (row, first column, end column)."""
-        downsample, (height, width) = self.tissue.downsample, self.mask.shape
-        rows = ((runs[:, :1] + 0.5) / downsample).astype(int).clip(max=height - 1)
-        ends = runs[:, 1:] / downsample
-        columns = ends.astype(int).clip(max=width - 1)
+    def area_mm2(self, area: Area) -> float:
+        (height, width), cell_px = self.tissue.slide_shape, self.tissue.downsample
+        steps = math.ceil(height / self.step_px), math.ceil(width / self.step_px)
+        runs_px = (
+            row_runs(shapely.transform(area, lambda xy: xy / self.step_px), steps) * self.step_px
+        )
+        tops_px, ends = runs_px[:, :1], runs_px[:, 1:].clip(max=width) / cell_px
+        rows = (tops_px / cell_px).astype(int)
+        columns = ends.astype(int).clip(max=self.mask.shape[1] - 1)
         up_to = self.before[rows, columns] + self.mask[rows, columns] * (ends - columns)
-        return float(np.diff(up_to).sum() * downsample * (self.tissue.slide_mpp / 1000) ** 2)
+        area_px = (np.diff(up_to) * cell_px * (height - tops_px).clip(max=self.step_px)).sum()
+        return float(area_px * (self.tissue.slide_mpp / 1000) ** 2)
 
 
 class SlideCounter:
@@ -63,7 +68,9 @@ class SlideCounter:
     def __init__(self, result: SlideResult, limits: Limits) -> None:
         self.result, self.limits = result, limits
         self.tissue = TissueMap.read(result.folder, result.run)
-        self.analysed = _Coverage(self.tissue.analysed, self.tissue)
+        # An ROI has cut the map along whole cells. Cutting those again would lose area at its rim.
+        self.step_px = self.tissue.downsample if result.run["settings"]["roi"] else 1
+        self.analysed = _Coverage(self.tissue.analysed, self.tissue, self.step_px)
         x, y, self.area_um2, confidence, dab_od = result.arrays(
             "x", "y", "area_um2", "confidence", "dab_od"
         )
@@ -78,7 +85,7 @@ class SlideCounter:
 
     @cached_property
     def _lost(self) -> _Coverage:
-        return _Coverage(self.tissue.codes == LOST, self.tissue)
+        return _Coverage(self.tissue.codes == LOST, self.tissue, self.step_px)
 
     def whole(self) -> Row:
         summary = self.result.summary
@@ -101,16 +108,13 @@ class SlideCounter:
         left, top, right, bottom = area.bounds
         band = np.arange(*self.y.searchsorted([top - 1, bottom + 1]))
         near = band[(self.x[band] > left - 1) & (self.x[band] < right + 1)]
-        runs = row_runs(area, self.tissue.slide_shape)
         inside = near[is_inside(area, self.x[near], self.y[near])]
-        row = self._figures(inside, self.analysed.area_mm2(runs), area)
+        row = self._figures(inside, self.analysed.area_mm2(area), area)
         row["region_mm2"] = round(area.area * (self.result.mpp / 1000) ** 2, 6)
         is_partial = self.result.summary["status"] == "partial"
-        row["lost_mm2"] = round(self._lost.area_mm2(runs), 6) if is_partial else 0
-        if not len(runs):
-            row["message"] = (
-                "The region holds no pixel of the slide. Check that it was drawn on it."
-            )
+        row["lost_mm2"] = round(self._lost.area_mm2(area), 6) if is_partial else 0
+        if not area.intersects(shapely.box(0, 0, self.result.width, self.result.height)):
+            row["message"] = "The region lies off the slide. Check that it was drawn on it."
         elif not row["tissue_mm2"]:
             row["message"] = "The region holds no analysed tissue."
         return row
@@ -142,10 +146,10 @@ class SlideCounter:
         side_px = _HOT_SPOT_UM / self.result.mpp
         (x, y), held = densest_square(self.x[counted], self.y[counted], side_px)
         square = shapely.box(x - side_px / 2, y - side_px / 2, x + side_px / 2, y + side_px / 2)
-        runs = row_runs(square if area is None else square & area, self.tissue.slide_shape)
+        shared = square if area is None else square & area
         return {
             "nuclei": int(held.sum()),
-            "tissue_mm2": round(self.analysed.area_mm2(runs), 6),
+            "tissue_mm2": round(self.analysed.area_mm2(shared), 6),
             **self._positives(counted[held]),
             "x": round(x, 1),
             "y": round(y, 1),
