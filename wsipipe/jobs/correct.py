@@ -35,8 +35,8 @@ STATUS = Table(
     ("file", "status", "shapes", "corrected", "mean_shift_px", "max_shift_px", "message"),
 )
 _SAMPLE_PICTURES = 6
-_FILE_S = 0.03
-_BYTES_PER_S = 2e6
+_FILE_S = 0.02
+_BYTES_PER_S = 5e5
 
 
 def _steps(job: FileJob, pictures: bool) -> Steps[Row]:
@@ -58,7 +58,9 @@ def _item(paths: Paths, settings: Correction, pictures: bool, is_sample: bool) -
         paths.name,
         partial(_steps, job, pictures),
         lambda: (fingerprint(paths.source), paths.images, settings, pictures, job.output_version),
+        outputs=[paths.target],
         cost_s=_FILE_S + size / _BYTES_PER_S,
+        source=paths.source,
     )
 
 

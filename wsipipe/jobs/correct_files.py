@@ -81,7 +81,7 @@ def write_record(
 
 
 def output_version(paths: Paths) -> str:
-    """A key that changes when the file's images do, or when one of its outputs has gone.
+    """A key that changes when the file's images do, or when its edge map has gone.
 
     Only workers parse annotation files, so the images' names come from the last run's record.
     """
@@ -90,8 +90,7 @@ def output_version(paths: Paths) -> str:
     record, edges = json.loads(paths.record.read_bytes()), paths.edges(paths.name)
     has_edges = any(edges.with_suffix(suffix).exists() for suffix in (".png", ".tif", ""))
     is_same = _image_fingerprints(paths, record["images"]["names"]) == record["images"]["found"]
-    is_current = is_same and has_edges and paths.target.exists()
-    return record["version"] if is_current else uuid.uuid4().hex
+    return record["version"] if is_same and has_edges else uuid.uuid4().hex
 
 
 def shape_rows(out: UPath, file_rows: Iterable[Row]) -> Iterator[Row]:

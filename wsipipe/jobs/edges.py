@@ -100,6 +100,7 @@ def detect_edges(
             partial(_prediction_key, image.path, file.sha256),
             [target],
             _PREDICTION_S,
+            source=image.path,
         )
         for image, target in zip(inputs, targets, strict=True)
     ]
