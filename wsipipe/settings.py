@@ -1,12 +1,15 @@
 """The base of all settings: frozen, and validated once, where they enter."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from wsipipe.errors import UsageError
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
 T = TypeVar("T")
 
@@ -15,7 +18,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
-def validated(kind: type[T], values: Any, source: object) -> T:
+def validated(kind: "TypeForm[T]", values: Any, source: object) -> T:
     """Build `kind` from plain values, or raise a UsageError naming `source` and each bad key."""
     try:
         return TypeAdapter(kind).validate_python(values)

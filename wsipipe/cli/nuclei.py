@@ -2,12 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from wsipipe.cli import options
 from wsipipe.cli.options import Cluster, Dashboard, Device, ForceMpp, Json, Mpp, Out, Workers
+from wsipipe.models.devices import Precision
 
 commands = typer.Typer()
 
@@ -27,9 +28,7 @@ def segment(
     ] = True,
     block_size: Annotated[int | None, typer.Option(help="A hint, in level-0 pixels.")] = None,
     device: Device = "auto",
-    precision: Annotated[
-        str, typer.Option(help="auto, int8, bfloat16, float16 or float32.")
-    ] = "auto",
+    precision: Annotated[Precision, typer.Option(help="auto takes the fastest.")] = "auto",
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check every slide and estimate the work.")
     ] = False,
@@ -40,7 +39,7 @@ def segment(
     """Segment and count the nuclei of slides."""
     from wsipipe.jobs.segment import cohort, estimate
 
-    settings = {
+    settings: dict[str, Any] = {
         "mpp": mpp,
         "force_mpp": force_mpp,
         "model": model,
@@ -52,11 +51,11 @@ def segment(
         "compute": options.compute(workers, cluster, dashboard),
     }
     if dry_run:
-        rows = estimate.estimate(inputs, out, **settings)  # type: ignore[arg-type]
+        rows = estimate.estimate(inputs, out, **settings)
         options.print_table(estimate.with_total(rows))
         options.conclude(rows, None)
     else:
-        rows = cohort.segment(inputs, out, **settings)  # type: ignore[arg-type]
+        rows = cohort.segment(inputs, out, **settings)
         options.conclude(rows, f"{out}/counts.csv and report.html")
 
 
@@ -83,7 +82,7 @@ def train(
     from wsipipe.jobs.train import train
 
     compute = options.compute(workers, cluster, dashboard)
-    typer.echo(f"Wrote {train(recipe, out, device=device, compute=compute)}")  # type: ignore[arg-type]
+    typer.echo(f"Wrote {train(recipe, out, device=device, compute=compute)}")
 
 
 @commands.command()

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from wsipipe.jobs.compute import Compute
+from wsipipe.models import devices
 
 Out = Annotated[str, typer.Option("-o", "--out", help="Output folder or URL.")]
 Workers = Annotated[
@@ -17,7 +18,7 @@ Cluster = Annotated[str | None, typer.Option(help="A scheduler's address, or a Y
 Dashboard = Annotated[
     bool, typer.Option("--dashboard", help="Serve Dask's pages, unencrypted, on loopback.")
 ]
-Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+Device = Annotated[devices.Device, typer.Option(help="auto takes a GPU if there is one.")]
 Mpp = Annotated[
     float | None, typer.Option(help="µm/px of images whose own is missing or implausible.")
 ]

@@ -38,7 +38,7 @@ def pseudolabel(
         force_mpp=force_mpp,
         method=method,  # type: ignore[arg-type]
         model=model,
-        device=device,  # type: ignore[arg-type]
+        device=device,
         compute=options.compute(workers, cluster, dashboard),
     )
     options.conclude(rows, f"{out}/status.csv and report.html")

@@ -39,7 +39,8 @@ def map_results(
     `regions` is a folder of files named like the slides, or one file. That serves the slide of
     its name if there is one, and otherwise every slide.
     """
-    entries, files = list_results(results), {}
+    entries = list_results(results)
+    files: dict[str, UPath] = {}
     regions = None if regions is None else as_path(regions)
     if regions is not None:
         entries, files = _paired(entries, regions)

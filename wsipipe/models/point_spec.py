@@ -14,7 +14,7 @@ class PointArchitecture(Settings):
     """`branches` counts the Gaussian decoders. `widths` are those of the `fast` encoder."""
 
     preset: Preset = "fast"
-    branches: int = Field(4, ge=0, le=8)
+    branches: int = Field(default=4, ge=0, le=8)
     attention: bool = True
     widths: tuple[int, int, int] = FastArchitecture().widths
 
@@ -26,5 +26,5 @@ class CentreThresholds(Settings):
     centre: Probability = 0.3
     min_area_um2: NonNegativeFloat = 1.25
     max_hole_um2: NonNegativeFloat = 25
-    min_share: float = Field(0.1, ge=0, le=1)
+    min_share: float = Field(default=0.1, ge=0, le=1)
     whole_area_um2: PositiveFloat = 10

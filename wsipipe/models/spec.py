@@ -18,7 +18,7 @@ class FastArchitecture(Settings):
 
 class VoteThresholds(Settings):
     foreground: Probability = 0.5
-    min_confidence: float = Field(0.6, ge=0, le=1)
+    min_confidence: float = Field(default=0.6, ge=0, le=1)
     min_area_um2: NonNegativeFloat = 2
 
 

@@ -10,7 +10,7 @@ _NONE, _SEVERAL = -1, -2
 def _root(parents: np.ndarray, run: int) -> int:
     while parents[run] != run:
         parents[run] = parents[parents[run]]
-        run = np.int64(parents[run])
+        run = parents[run]
     return run
 
 

@@ -39,7 +39,7 @@ def instances_from_votes(
 
 
 @njit(cache=True, nogil=True)
-def _point(maps: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
+def _point(maps: np.ndarray, floor: np.float32) -> tuple[np.ndarray, np.ndarray]:
     """The foreground logits, and the flat index that each pixel points to; -1 on background."""
     height, width = 2 * maps.shape[1], 2 * maps.shape[3]
     logits = np.empty((height, width), np.float32)
@@ -59,7 +59,9 @@ def _point(maps: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 @njit(cache=True, nogil=True)
-def _vote(logits: np.ndarray, pointers: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+def _vote(
+    logits: np.ndarray, pointers: np.ndarray, level: np.float32
+) -> tuple[np.ndarray, np.ndarray]:
     """Where each pixel ends after a few hops, and how many foreground pixels end at each."""
     flat_logits = logits.ravel()
     ends, votes = np.empty_like(pointers), np.zeros(len(pointers), np.uint8)
@@ -100,7 +102,7 @@ def _elect(ends: np.ndarray, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]
             ends[pixel] = 0
             continue
         if owner_of_end[end] == 0:
-            peak = _summit(votes, np.int64(end))
+            peak = _summit(votes, np.int64(end))  # type: ignore[arg-type]
             if owner_of_end[peak] == 0:
                 owner_of_end[peak] = len(peaks)
                 peaks.append(peak)
@@ -111,7 +113,7 @@ def _elect(ends: np.ndarray, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 @njit(cache=True, nogil=True)
 def _confidence(
-    maps: np.ndarray, logits: np.ndarray, owners: np.ndarray, peaks: np.ndarray, level: float
+    maps: np.ndarray, logits: np.ndarray, owners: np.ndarray, peaks: np.ndarray, level: np.float32
 ) -> np.ndarray:
     """The geometric mean of an owner's mean foreground and its peak's centre probability."""
     height, width = logits.shape
@@ -135,7 +137,7 @@ def _confidence(
 
 @njit(cache=True, nogil=True)
 def _runs(
-    logits: np.ndarray, owners: np.ndarray, level: float, upscale: int
+    logits: np.ndarray, owners: np.ndarray, level: np.float32, upscale: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Owners and runs that cover the output, background too, cut where the logits cross."""
     height, width = logits.shape

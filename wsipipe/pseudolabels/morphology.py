@@ -30,4 +30,4 @@ def filled(mask: np.ndarray) -> np.ndarray:
 
 def without_specks(mask: np.ndarray, min_area_px: float, *, connectivity: int) -> np.ndarray:
     parts = cv2.connectedComponents(mask.view(np.uint8), connectivity=connectivity)[1]
-    return mask & (np.bincount(parts.ravel()) >= min_area_px)[parts]
+    return mask & (np.bincount(parts.ravel()) >= min_area_px)[parts.view(np.int32)]

@@ -5,7 +5,7 @@ import logging
 import math
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -18,7 +18,7 @@ from wsipipe.storage import redacted, write_bytes
 _SIGNATURE = b'<!doctype html>\n<meta name="generator" content="wsipipe">'
 _URGENCY = {"failed": 0, "partial": 1}
 
-Row = Mapping[str, Any]
+Row = dict[str, Any]
 log = logging.getLogger(__name__)
 
 

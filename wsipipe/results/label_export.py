@@ -60,9 +60,9 @@ class _FullSizeLabels:
         return stored.take(rows - rows[0], axis=0).take(columns - columns[0], axis=1)
 
 
-def _compressed_tiles(labels: _FullSizeLabels, slide: Box) -> Iterator[bytes | bytearray]:
+def _compressed_tiles(labels: _FullSizeLabels, slide: Box) -> Iterator[bytes]:
     tile, read_px = np.zeros((_TILE_PX, _TILE_PX), np.uint32), _TILE_PX * _TILES_PER_READ
-    empty = imagecodecs.deflate_encode(tile)
+    empty = bytes(imagecodecs.deflate_encode(tile.tobytes()))
     for top in range(0, slide.bottom, _TILE_PX):
         for left in range(0, slide.right, read_px):
             strip = labels.read(Box(top, left, top + _TILE_PX, left + read_px).clipped(slide))
@@ -73,7 +73,8 @@ def _compressed_tiles(labels: _FullSizeLabels, slide: Box) -> Iterator[bytes | b
                 if part.shape != tile.shape:
                     tile.fill(0)
                 tile[: part.shape[0], : part.shape[1]] = part
-                yield imagecodecs.zlibng_encode(tile, level=2)  # 7 times as fast as libdeflate here
+                # On labels, zlib-ng is 7 times as fast as libdeflate.
+                yield bytes(imagecodecs.zlibng_encode(tile.tobytes(), level=2))
 
 
 def write_label_tiff(file: IO[bytes], result: SlideResult, within: Area | None) -> None:

@@ -34,8 +34,10 @@ class Schedule(Settings):
     rate: PositiveFloat = 6e-3
     betas: tuple[float, float] = (0.9, 0.99)
     weight_decay: NonNegativeFloat = 0.05
-    decay_share: float = Field(0.7, ge=0, le=1, description="last share of steps; the rate falls")
-    frozen_norm_share: float = Field(0.1, ge=0, lt=1, description="last share of steps")
+    decay_share: float = Field(
+        default=0.7, ge=0, le=1, description="last share of steps; the rate falls"
+    )
+    frozen_norm_share: float = Field(default=0.1, ge=0, lt=1, description="last share of steps")
 
     def rate_at(self, step: int) -> float:
         if self.decay_share == 0:

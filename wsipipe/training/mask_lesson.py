@@ -18,10 +18,10 @@ from wsipipe.training.sources import Example
 
 class Batches(Settings):
     size: PositiveInt = 10
-    side_px: int = Field(112, ge=32, multiple_of=8)
+    side_px: int = Field(default=112, ge=32, multiple_of=8)
     stain_strength: NonNegativeFloat = 1
-    immunostain_share: float = Field(0.1, ge=0, le=1)
-    ink_share: float = Field(0.015, ge=0, le=1)
+    immunostain_share: float = Field(default=0.1, ge=0, le=1)
+    ink_share: float = Field(default=0.015, ge=0, le=1)
 
 
 class MaskLesson(Lesson):

@@ -38,15 +38,15 @@ class PointBatches(Settings):
 class Loss(Settings):
     """lambda1 × Voronoi + (2 - lambda1) × cluster + lambda2 × Gaussian."""
 
-    lambda1: float = Field(1, ge=0, le=2)
+    lambda1: float = Field(default=1, ge=0, le=2)
     lambda2: NonNegativeFloat = 1
 
 
 class Averaging(Settings):
     """From `start_share` of a round on, each review moves the labels `alpha` towards the model."""
 
-    alpha: float = Field(0.35, gt=0, le=1)
-    start_share: float = Field(0.4, ge=0, le=1)
+    alpha: float = Field(default=0.35, gt=0, le=1)
+    start_share: float = Field(default=0.4, ge=0, le=1)
 
 
 class Teaching(NamedTuple):

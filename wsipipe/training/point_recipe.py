@@ -67,12 +67,12 @@ class PointRecipe(Settings):
     preset: Preset = "fast"
     model_mpp: PositiveFloat = 0.5
     modules: Modules = Modules()
-    radii_um: tuple[PositiveFloat, ...] = Field((1.75, 2.25, 2.75, 3.25), max_length=8)
+    radii_um: tuple[PositiveFloat, ...] = Field(default=(1.75, 2.25, 2.75, 3.25), max_length=8)
     encoder_weights: str | None = None
     start_from: str | None = None
 
     method: Method = "ellipses"
-    rounds: int = Field(2, ge=0, le=10)
+    rounds: int = Field(default=2, ge=0, le=10)
     restart: bool = False
     batches: PointBatches = PointBatches()
     schedule: Schedule = Schedule()
