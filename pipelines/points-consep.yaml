@@ -6,3 +6,7 @@ description: Nuclei in colorectal H&E, learnt from CoNSeP's training points.
 images: ${WSIPIPE_DATA}/nuclei/consep/train/images
 points: ${WSIPIPE_DATA}/nuclei/consep/train/points
 mpp: 0.25
+
+outlines:
+  schedule: {steps: 2800, review_every: 700}
+  batches: {stain_strength: 0.4} # All of the set comes from one laboratory.
