@@ -7,6 +7,7 @@ from wsipipe.models.networks import load_network
 from wsipipe.models.openvino_engine import OpenVinoEngine
 from wsipipe.models.torch_engine import TorchEngine
 from wsipipe.models.weights import ModelFile, model_path
+from wsipipe.nuclei.votes import as_int8
 from wsipipe.slides.synthetic import draw_tissue
 from wsipipe.storage import as_path
 
@@ -16,12 +17,12 @@ def shipped():
     return ModelFile.read("default")
 
 
-@pytest.mark.parametrize(("precision", "mean_error"), [("float32", 1e-4), ("int8", 0.15)])
+@pytest.mark.parametrize(("precision", "mean_error"), [("float32", 0.001), ("int8", 1.5)])
 def test_openvino_runs_the_network_that_torch_trained(shipped, precision, mean_error):
     rgb, _ = draw_tissue((96, 128), 0.5)
-    expected = TorchEngine(load_network(shipped), "cpu", "float32")(rgb)
-    maps = OpenVinoEngine(shipped, precision)(rgb).reshape(expected.shape)
-    assert np.abs(maps - expected).mean() < mean_error
+    expected = as_int8(TorchEngine(load_network(shipped), "cpu", "float32")(rgb))
+    maps = OpenVinoEngine(shipped, precision)(rgb)
+    assert np.abs(maps.astype(int) - expected).mean() < mean_error
 
 
 def test_a_model_file_is_small_and_reads_back_whole(shipped, tmp_path):

@@ -17,8 +17,7 @@ def ideal_maps(fine_labels):
 
 def labels_of(maps, upscale=2):
     _, height, width = maps.shape
-    packed = maps.reshape(4, height // 2, 2, width // 2, 2)
-    found = instances_from_votes(packed, foreground=0.5, min_area_px=4, upscale=upscale)
+    found = instances_from_votes(maps, foreground=0.5, min_area_px=4, upscale=upscale)
     return found.masks.to_labels(Box(0, 0, height * upscale, width * upscale))
 
 

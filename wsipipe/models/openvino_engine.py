@@ -11,6 +11,7 @@ import numpy as np
 from wsipipe.errors import ModelError
 from wsipipe.models.devices import Precision
 from wsipipe.models.weights import ModelFile
+from wsipipe.nuclei.votes import MAP_SCALES
 
 # OpenVINO's model converter reports usage over the network when imported. It isn't needed
 # here, and OpenVINO loads without it.
@@ -78,6 +79,14 @@ class _Graph:
         joined = self.quantised(op.add(doubled, skip), for_layer=f"{name}.mix.0")
         return op.relu(self.convolution(joined, f"{name}.mix"))
 
+    def head(self, features: Node) -> Node:
+        """Rounds as `votes.as_int8` does, while the sums are still in registers."""
+        scales = MAP_SCALES.repeat(4)
+        weight = self.tensors["head.weight"] * scales[:, None, None, None]
+        maps = self.linear(features, weight, self.tensors["head.bias"] * scales, 1)
+        limits = _constant(-128), _constant(127)
+        return op.convert(op.fake_quantize(maps, *limits, *limits, 256), "i8")
+
     def model(self) -> ov.Model:
         darkness = op.parameter([1, -1, -1, 3], np.uint8)
         planes = op.transpose(op.convert(darkness, "f32"), op.constant([0, 3, 1, 2]))
@@ -90,12 +99,11 @@ class _Graph:
         coarse = self.quantised(coarse, for_layer="to_middle.narrow.0")
         risen = self.quantised(self.rise(coarse, middle, "to_middle"), for_layer="to_fine.narrow.0")
         risen = self.quantised(self.rise(risen, fine, "to_fine"), for_layer="head")
-        maps = self.linear(risen, self.tensors["head.weight"], self.tensors["head.bias"], 1)
-        return ov.Model([maps], [darkness])
+        return ov.Model([self.head(risen)], [darkness])
 
 
 class OpenVinoEngine:
-    """uint8 (H, W, 3) RGB to float32 (4, H/2, 2, W/2, 2) maps, which the next call overwrites."""
+    """uint8 (H, W, 3) RGB to the network's (4, H, W) maps, `as_int8`."""
 
     def __init__(self, model: ModelFile, precision: Precision) -> None:
         ranges = model.spec.activation_ranges
@@ -120,4 +128,9 @@ class OpenVinoEngine:
             self.per_thread.request = self.compiled.create_infer_request()
         darkness = cv2.bitwise_not(rgb)[None]
         maps = self.per_thread.request.infer([darkness], share_inputs=True, share_outputs=True)[0]
-        return maps.reshape(4, 2, 2, *maps.shape[2:]).transpose(0, 3, 1, 4, 2)
+        # The pixel shuffle: OpenCV interleaves columns far faster than NumPy.
+        rows = [cv2.merge(list(pair)) for pair in maps.reshape(8, 2, *maps.shape[2:])]
+        shuffled = np.empty((4, *rgb.shape[:2]), np.int8)
+        for index, plane in enumerate(rows):
+            shuffled[index // 2, index % 2 :: 2] = plane.reshape(len(plane), -1)
+        return shuffled

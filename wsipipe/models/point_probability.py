@@ -6,6 +6,7 @@ from scipy.special import expit
 
 from wsipipe.models.vote_segmenter import Engine
 from wsipipe.nuclei.grid import Grid, Tiling
+from wsipipe.nuclei.votes import LOGIT_STEPS
 from wsipipe.slides.slide import Slide
 
 
@@ -20,6 +21,6 @@ def whole_logits(
 def nucleus_probability(engine: Engine, tiling: Tiling, rgb: np.ndarray, mpp: float) -> np.ndarray:
     """float32 (H, W) for uint8 (H, W, 3) RGB of `mpp`."""
     logits, grid = whole_logits(engine, tiling, rgb, mpp)
-    probability = expit(logits[0].reshape(grid.box.shape))
+    probability = expit(logits[0] / np.float32(LOGIT_STEPS if logits.dtype == np.int8 else 1))
     enlarged = cv2.resize(probability, None, fx=grid.downsample, fy=grid.downsample)
     return np.ascontiguousarray(enlarged[: rgb.shape[0], : rgb.shape[1]])

@@ -26,8 +26,7 @@ class VoteSegmenter:
         self.min_area_px = self.thresholds.min_area_um2 / spec.mpp**2
 
     def __call__(self, rgb: np.ndarray, upscale: int) -> Found:
-        maps = self.engine(rgb).reshape(4, rgb.shape[0] // 2, 2, rgb.shape[1] // 2, 2)
-        foreground = self.thresholds.foreground
+        maps, foreground = self.engine(rgb), self.thresholds.foreground
         found = instances_from_votes(
             maps, foreground=foreground, min_area_px=self.min_area_px, upscale=upscale
         )

@@ -24,7 +24,8 @@ class Masks:
     @classmethod
     def from_runs(cls, owners: np.ndarray, runs: np.ndarray) -> tuple["Masks", np.ndarray]:
         """Group runs that are in raster order by owner. Also gives each instance's owner."""
-        order = np.argsort(owners, kind="stable")
+        # NumPy has a radix sort for types of up to 16 bits.
+        order = np.argsort(owners.astype(np.min_scalar_type(owners.max(initial=0))), kind="stable")
         owners = owners[order]
         firsts = np.flatnonzero(np.diff(owners, prepend=-1))
         return cls(np.append(firsts, len(runs)), runs.take(order, axis=0)), owners[firsts]

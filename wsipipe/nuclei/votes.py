@@ -4,6 +4,8 @@ Every step looks only at a nucleus and its surroundings, so the result doesn't d
 block's edges fall.
 """
 
+import math
+
 import cv2
 import numpy as np
 from numba import njit
@@ -12,11 +14,22 @@ from wsipipe.nuclei.masks import Found, Masks
 from wsipipe.nuclei.pieces import one_piece_each
 
 OFFSET_UNIT_PX = 4.0
+LOGIT_STEPS = 12
+MAP_SCALES = np.array([LOGIT_STEPS, LOGIT_STEPS, OFFSET_UNIT_PX, OFFSET_UNIT_PX], np.float32)
+"""From the network's maps to int8 ones, which hold steps in whole pixels."""
 
 _HOPS = 3
 _CLIMB_PX = 2
 _FRINGE_LOGIT = 2.5
 _BINOMIAL = np.array([1, 4, 6, 4, 1], np.float32)
+_PROBABILITY = 1 / (1 + np.exp(-np.arange(-128, 128) / LOGIT_STEPS))
+
+
+def as_int8(maps: np.ndarray) -> np.ndarray:
+    """A quarter of the bytes, which is what the instance step's speed depends on."""
+    if maps.dtype == np.int8:
+        return maps
+    return np.rint(maps * MAP_SCALES[:, None, None]).clip(-128, 127).astype(np.int8, order="C")
 
 
 def instances_from_votes(
@@ -24,55 +37,48 @@ def instances_from_votes(
 ) -> Found:
     """Nuclei on a grid `upscale` (1 or 2) times as fine as the maps, whatever their confidence.
 
-    `maps` is the network's output seen as float32 (4, H/2, 2, W/2, 2), which is a view of it
-    both before and after its pixel shuffle. `foreground` is a probability.
+    `maps` is the network's (4, H, W) output, perhaps already `as_int8`. `foreground` is a
+    probability.
     """
-    level = np.float32(np.log(foreground / (1 - foreground)))
-    logits, pointers = _point(maps, level - np.float32(_FRINGE_LOGIT))
-    ends, votes = _vote(logits, pointers, level)
+    logits, centres, down, across = as_int8(maps)
+    level = round(LOGIT_STEPS * math.log(foreground / (1 - foreground)))
+    is_near = logits > level - round(LOGIT_STEPS * _FRINGE_LOGIT)
+    pixels = np.flatnonzero(is_near).view(np.uint64)
+    ends, votes = _vote(pixels, logits, is_near, down, across, level)
     # Whole weights keep the sums exact, so that ties break alike in every block.
     votes = cv2.sepFilter2D(votes, cv2.CV_16S, _BINOMIAL, _BINOMIAL, borderType=cv2.BORDER_CONSTANT)
-    owners, peaks = _elect(ends, votes)
-    confidence = _confidence(maps, logits, owners, peaks, level)
+    owners, peaks = _elect(pixels, ends, votes)
+    confidence = _confidence(pixels, logits, centres, owners, peaks, level)
     masks, ids = Masks.from_runs(*one_piece_each(*_runs(logits, owners, level, upscale)))
     return Found(masks, confidence[ids]).select(masks.areas_px() >= min_area_px * upscale**2)
 
 
 @njit(cache=True, nogil=True)
-def _point(maps: np.ndarray, floor: np.float32) -> tuple[np.ndarray, np.ndarray]:
-    """The foreground logits, and the flat index that each pixel points to; -1 on background."""
-    height, width = 2 * maps.shape[1], 2 * maps.shape[3]
-    logits = np.empty((height, width), np.float32)
-    pointers = np.empty(height * width, np.int32)
-    for row in range(height):
-        for column in range(width):
-            y, i, x, j = row >> 1, row & 1, column >> 1, column & 1
-            logits[row, column] = logit = maps[0, y, i, x, j]
-            pointer = -1
-            if logit > floor:
-                to_row = row + int(np.rint(maps[2, y, i, x, j] * OFFSET_UNIT_PX))
-                to_column = column + int(np.rint(maps[3, y, i, x, j] * OFFSET_UNIT_PX))
-                pointer = min(max(to_row, 0), height - 1) * width
-                pointer += min(max(to_column, 0), width - 1)
-            pointers[row * width + column] = pointer
-    return logits, pointers
-
-
-@njit(cache=True, nogil=True)
 def _vote(
-    logits: np.ndarray, pointers: np.ndarray, level: np.float32
+    pixels: np.ndarray,
+    logits: np.ndarray,
+    is_near: np.ndarray,
+    down: np.ndarray,
+    across: np.ndarray,
+    level: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Where each pixel ends after a few hops, and how many foreground pixels end at each."""
-    flat_logits = logits.ravel()
-    ends, votes = np.empty_like(pointers), np.zeros(len(pointers), np.uint8)
-    for pixel in range(len(pointers)):
-        end = pointers[pixel]
-        if end >= 0:
-            for _ in range(_HOPS - 1):
-                end = pointers[end] if pointers[end] >= 0 else end
-            if flat_logits[pixel] > level and votes[end] < 255:
-                votes[end] += 1
-        ends[pixel] = end
+    """Where each of the flat `pixels` ends after a few hops, and the foreground's votes there."""
+    height, width = logits.shape
+    targets, flat_logits = np.empty(logits.size, np.int32), logits.ravel()
+    for row in range(height):
+        line = targets[row * width : (row + 1) * width]
+        for column in range(width):
+            y = min(max(row + down[row, column] * is_near[row, column], 0), height - 1)
+            x = min(max(column + across[row, column] * is_near[row, column], 0), width - 1)
+            line[column] = y * width + x
+    ends, votes = np.empty(len(pixels), np.uint32), np.zeros(logits.size, np.uint8)
+    for index, pixel in enumerate(pixels):
+        end = np.uint32(pixel)
+        for _ in range(_HOPS):
+            end = np.uint32(targets[end])
+        ends[index] = end
+    for index, end in enumerate(ends):
+        votes[end] = min(votes[end] + (flat_logits[pixels[index]] > level), 255)
     return ends, votes.reshape(logits.shape)
 
 
@@ -92,75 +98,88 @@ def _summit(votes: np.ndarray, start: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _elect(ends: np.ndarray, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel's owner, from 1, and each owner's peak of the votes. Overwrites `ends`."""
-    flat_votes = votes.ravel()
-    owner_of_end, peaks = np.zeros_like(ends), [0]
-    for pixel in range(len(ends)):
-        end = ends[pixel]
-        if end < 0 or flat_votes[end] == 0:
-            ends[pixel] = 0
-            continue
-        if owner_of_end[end] == 0:
+def _elect(
+    pixels: np.ndarray, ends: np.ndarray, votes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A map of each pixel's owner, from 1, and each owner's peak of the votes."""
+    flat_votes, peaks = votes.ravel(), [0]
+    owners, owner_of_end = np.zeros(votes.size, np.int32), np.zeros(votes.size, np.int32)
+    for index, end in enumerate(ends):
+        if owner_of_end[end] == 0 and flat_votes[end] > 0:
             peak = _summit(votes, np.int64(end))  # type: ignore[arg-type]
             if owner_of_end[peak] == 0:
                 owner_of_end[peak] = len(peaks)
                 peaks.append(peak)
             owner_of_end[end] = owner_of_end[peak]
-        ends[pixel] = owner_of_end[end]
-    return ends.reshape(votes.shape), np.array(peaks)
+        owners[pixels[index]] = owner_of_end[end]
+    return owners.reshape(votes.shape), np.array(peaks)
 
 
 @njit(cache=True, nogil=True)
 def _confidence(
-    maps: np.ndarray, logits: np.ndarray, owners: np.ndarray, peaks: np.ndarray, level: np.float32
+    pixels: np.ndarray,
+    logits: np.ndarray,
+    centres: np.ndarray,
+    owners: np.ndarray,
+    peaks: np.ndarray,
+    level: int,
 ) -> np.ndarray:
     """The geometric mean of an owner's mean foreground and its peak's centre probability."""
-    height, width = logits.shape
-    sums, areas = np.zeros(len(peaks)), np.zeros(len(peaks))
-    for row in range(height):
-        for column in range(width):
-            owner = owners[row, column]
-            if owner > 0 and logits[row, column] > level:
-                sums[owner] += 1 / (1 + np.exp(-logits[row, column]))
-                areas[owner] += 1
+    flat_logits, flat_owners = logits.ravel(), owners.ravel()
+    sums, areas = np.zeros(len(peaks)), np.zeros(len(peaks), np.int64)
+    for pixel in pixels:
+        logit, owner = flat_logits[pixel], np.uint32(flat_owners[pixel])
+        sums[owner] += _PROBABILITY[logit + 128] * (logit > level)
+        areas[owner] += logit > level
     confidence = np.empty(len(peaks), np.float32)
     for owner, peak in enumerate(peaks):
-        row, column = divmod(peak, width)
-        centre = -np.inf
-        for y in range(max(row - 1, 0), min(row + 2, height)):
-            for x in range(max(column - 1, 0), min(column + 2, width)):
-                centre = max(centre, maps[1, y >> 1, y & 1, x >> 1, x & 1])
-        confidence[owner] = np.sqrt(sums[owner] / max(areas[owner], 1) / (1 + np.exp(-centre)))
+        row, column = divmod(peak, logits.shape[1])
+        centre = centres[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2].max()
+        confidence[owner] = np.sqrt(sums[owner] / max(areas[owner], 1) * _PROBABILITY[centre + 128])
     return confidence
 
 
 @njit(cache=True, nogil=True)
+def _fine_row(
+    near: np.ndarray, far: np.ndarray, owners: np.ndarray, level: int, line: np.ndarray
+) -> None:
+    """Keep the owners where the logits, interpolated to twice the size, are above the level."""
+    blend = np.empty(len(near) + 2, np.int16)
+    for column in range(len(near)):
+        blend[column + 1] = 3 * near[column] + far[column]
+    blend[0], blend[-1] = blend[1], blend[-2]
+    for column in range(len(near)):
+        own = 3 * blend[column + 1] - 16 * level
+        line[2 * column] = owners[column] * (own + blend[column] > 0)
+        line[2 * column + 1] = owners[column] * (own + blend[column + 2] > 0)
+
+
+@njit(cache=True, nogil=True)
 def _runs(
-    logits: np.ndarray, owners: np.ndarray, level: np.float32, upscale: int
+    logits: np.ndarray, owners: np.ndarray, level: int, upscale: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Owners and runs that cover the output, background too, cut where the logits cross."""
-    height, width = logits.shape
-    found, count, lean = np.empty((height * 64, 4), np.int32), 0, upscale - 1
+    height, width = len(logits), upscale * logits.shape[1]
+    found, count = np.empty((height * 256, 4), np.int32), 0
+    line, cuts = np.empty(width, np.int32), np.zeros(width + 1, np.int32)
     for fine_row in range(upscale * height):
-        if count + upscale * width > len(found):
-            found = np.concatenate((found, np.empty((len(found) + upscale * width, 4), np.int32)))
         row = fine_row // upscale
-        near = logits[row]
-        far = logits[min(max(row + 2 * (fine_row % upscale) - lean, 0), height - 1)]
-        current = -1
-        for column in range(width):
-            candidate = owners[row, column]
-            if candidate == 0 and current == 0:
-                continue
-            for half in range(upscale):
-                beside = min(max(column + 2 * half - lean, 0), width - 1)
-                blend = 9 * near[column] + 3 * (near[beside] + far[column]) + far[beside]
-                owner = candidate if blend > 16 * level else 0
-                if owner != current:
-                    if current >= 0:
-                        found[count - 1, 3] = upscale * column + half
-                    found[count, 0], found[count, 1] = owner, fine_row
-                    found[count, 2], found[count, 3] = upscale * column + half, upscale * width
-                    current, count = owner, count + 1
+        if upscale == 1:
+            for column in range(width):
+                line[column] = owners[row, column] * (logits[row, column] > level)
+        else:
+            beside = min(max(row + 2 * (fine_row % 2) - 1, 0), height - 1)
+            _fine_row(logits[row], logits[beside], owners[row], level, line)
+        # Without a branch, which the processor would guess wrongly at every cut.
+        runs = np.uint64(1)
+        for column in range(width - 1):
+            cuts[runs] = column + 1
+            runs += np.uint64(line[column + 1] != line[column])
+        cuts[runs] = width
+        if count + width > len(found):
+            found = np.concatenate((found, np.empty((len(found) + width, 4), np.int32)))
+        for run in range(np.int64(runs)):
+            found[count, 0], found[count, 1] = line[cuts[run]], fine_row
+            found[count, 2], found[count, 3] = cuts[run], cuts[run + 1]
+            count += 1
     return found[:count, 0].copy(), found[:count, 1:].copy()
