@@ -7,7 +7,7 @@ import numcodecs
 import zarr
 from upath import UPath
 from zarr.abc.store import Store
-from zarr.codecs import ZstdCodec
+from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.storage import FsspecStore, LocalStore
 
 from wsipipe.storage import is_local, write_bytes
@@ -136,6 +136,7 @@ def _layout(
     shard = (min(shard_px, -(-side // chunk_px) * chunk_px) for side in shape)
     return layout | {
         "shards": (*channels, *shard),
-        "compressors": ZstdCodec(level=1, checksum=True),
+        # zstd's own checksum would read all the uncompressed bytes once more.
+        "compressors": (ZstdCodec(level=1), Crc32cCodec()),
         "dimension_names": ("c",) * is_rgb + ("y", "x"),
     }
