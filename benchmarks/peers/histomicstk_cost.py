@@ -15,7 +15,7 @@ def detect(rgb):
     unmixed = colour.color_deconvolution.color_deconvolution(normal, STAINS)
     haematoxylin = unmixed.Stains[..., 0].astype(float)
     foreground = binary_fill_holes(haematoxylin < 80)
-    return htk.segmentation.nuclear.detect_nuclei_kofahi(haematoxylin, foreground, 8, 16, 10)
+    return htk.segmentation.nuclear.detect_nuclei_kofahi(haematoxylin, foreground, 8, 16, 80, 10)
 
 
 report([cpu_seconds(detect, rgb) for rgb, _ in patches()])
