@@ -10,7 +10,7 @@ from wsipipe.llpc.outlines import Move
 from wsipipe.llpc.windows import Pixels
 from wsipipe.results.drawing import WHITE, draw_outlines, draw_text
 
-_PANEL_PX = 1024
+_PANEL_PX = 640
 _OVERVIEW_PX = 2048
 _DETAIL_PX = 200
 _TITLE_PX = 20
