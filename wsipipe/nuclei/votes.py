@@ -132,10 +132,10 @@ def _confidence(
         sums[owner] += _PROBABILITY[logit + 128] * (logit > level)
         areas[owner] += logit > level
     confidence = np.empty(len(peaks), np.float32)
-    for owner, peak in enumerate(peaks):
+    for at, peak in enumerate(peaks):
         row, column = divmod(peak, logits.shape[1])
         centre = centres[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2].max()
-        confidence[owner] = np.sqrt(sums[owner] / max(areas[owner], 1) * _PROBABILITY[centre + 128])
+        confidence[at] = np.sqrt(sums[at] / max(areas[at], 1) * _PROBABILITY[centre + 128])
     return confidence
 
 

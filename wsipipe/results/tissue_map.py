@@ -45,9 +45,6 @@ class TissueMap:
             for cells, side in zip(self.codes.shape, self.slide_shape, strict=True)
         ]
 
-    def cell_areas_mm2(self) -> np.ndarray:
-        return np.outer(*(sides.astype(np.float32) for sides in self._cell_sides_mm()))
-
     def area_mm2(self, cells: np.ndarray) -> float:
         heights_mm, widths_mm = self._cell_sides_mm()
         return float(heights_mm @ np.einsum("ij,j->i", cells, widths_mm))
