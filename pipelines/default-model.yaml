@@ -38,10 +38,10 @@ data:
        TCGA-A8-A07F, TCGA-A8-A085, TCGA-A8-A0A1, TCGA-AC-A23E, TCGA-AC-A2BM, TCGA-AC-A3BB]
 
 schedule:
-  steps: 24000
-  review_every: 2000
+  steps: 30000
+  review_every: 5000
   rate: 0.005
 
 thresholds:
   foreground: 0.5
-  min_confidence: 0.5
+  min_confidence: 0.58
