@@ -9,6 +9,8 @@ from torch.nn import functional as F
 from wsipipe.models.spec import FastArchitecture
 from wsipipe.settings import validated
 
+_LUMA = (0.299, 0.587, 0.114)
+
 
 def convolution(
     inputs: int, outputs: int, *, size: int = 3, stride: int = 1, relu: bool = True
@@ -30,6 +32,16 @@ class Residual(nn.Module):
         return torch.relu(self.second(self.first(features)) + features)
 
 
+@torch.no_grad()
+def _blur_colour(kernels: Tensor) -> None:
+    """Make (N, 3, H, W) kernels see detail only in brightness, and colour only on average.
+
+    Many scanners store colour at half the resolution, and that must not change a count.
+    """
+    brightness = kernels.sum(dim=1, keepdim=True) * kernels.new_tensor(_LUMA)[:, None, None]
+    kernels.copy_(brightness + (kernels - brightness).mean(dim=(2, 3), keepdim=True))
+
+
 class Encoder(nn.Module):
     """RGB in 0..255 to features at 1/2, 1/4 and 1/8 of its size."""
 
@@ -41,6 +53,8 @@ class Encoder(nn.Module):
         self.coarse = nn.Sequential(convolution(middle, coarse, stride=2), Residual(coarse))
 
     def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        if self.training:
+            _blur_colour(self.get_parameter("stem.0.weight"))
         # White becomes zero, so that the padding at an image's edge looks like glass.
         fine = self.stem((255 - rgb) / 128)
         middle = self.middle(fine)

@@ -62,11 +62,15 @@ def inked_glass(side_px: int, rng: Generator) -> np.ndarray:
 
 
 def rescan(rgb: np.ndarray, rng: Generator) -> np.ndarray:
-    """Soften or sharpen, add noise and compress, as another scanner would."""
+    """Soften or sharpen, blur the colours, add noise and compress, as another scanner would."""
     if rng.random() < 0.35:
         soft = cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.4, 1.1))
         sharpening = rng.uniform(0.2, 1) if rng.random() < 0.35 else -1
         rgb = cv2.addWeighted(rgb, 1 + sharpening, soft, -sharpening, 0)
+    if rng.random() < 0.4:
+        planes = cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb)
+        planes[..., 1:] = cv2.GaussianBlur(planes[..., 1:], (0, 0), rng.uniform(0.5, 1.4))
+        rgb = cv2.cvtColor(planes, cv2.COLOR_YCrCb2RGB)
     if rng.random() < 0.15:
         rgb = (rgb + rng.normal(0, rng.uniform(1, 5), rgb.shape)).clip(0, 255).astype(np.uint8)
     if rng.random() < 0.3:

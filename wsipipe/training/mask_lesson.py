@@ -1,4 +1,4 @@
-"""Learning nuclei from instance masks, with clicked images as extra evidence on centres."""
+"""Learning nuclei from instance masks."""
 
 from collections.abc import Callable, Sequence
 
@@ -21,7 +21,7 @@ class Batches(Settings):
     side_px: int = Field(default=112, ge=32, multiple_of=8)
     stain_strength: NonNegativeFloat = 1
     immunostain_share: float = Field(default=0.1, ge=0, le=1)
-    ink_share: float = Field(default=0.015, ge=0, le=1)
+    ink_share: float = Field(default=0.025, ge=0, le=1)
 
 
 class MaskLesson(Lesson):
@@ -46,15 +46,12 @@ class MaskLesson(Lesson):
             return colour.rescan(colour.inked_glass(side_px, rng), rng), *empty
         view = View.random(example.rgb.shape, side_px, self.mpp / example.mpp, rng)
         rgb = view.of_rgb(example.rgb)
-        if example.labels is not None:
-            labels = view.of_labels(example.labels, zoom=2)
-            targets = mask_targets.from_masks(labels, self.mpp)
-            if rng.random() < self.batches.immunostain_share:
-                rgb = colour.as_immunostain(rgb, labels[::2, ::2], rng)
-        else:
-            targets = mask_targets.from_clicks(view.of_points(example.points_px), side_px, self.mpp)
+        assert example.labels is not None
+        labels = view.of_labels(example.labels, zoom=2)
+        if rng.random() < self.batches.immunostain_share:
+            rgb = colour.as_immunostain(rgb, labels[::2, ::2], rng)
         rgb = colour.restain(rgb, rng, self.batches.stain_strength * min(1, rng.uniform(0, 1.5)))
-        return colour.rescan(rgb, rng), *targets
+        return colour.rescan(rgb, rng), *mask_targets.from_masks(labels, self.mpp)
 
     def batch(self, rng: Generator) -> list[np.ndarray]:
         # Evenly spaced draws give each batch its share of each set, which steadies batch norm.
@@ -65,17 +62,17 @@ class MaskLesson(Lesson):
         return [images.transpose(0, 3, 1, 2), *targets]
 
     def loss(self, output: Tensor, targets: list[Tensor]) -> Tensor:
-        foreground, foreground_weight, centre, centre_weight, offsets, offset_weight = targets
+        foreground, centre, weight, offsets, offset_weight = targets
         logit, centre_logit, steps = output.contiguous().split([1, 1, 2], dim=1)
         logit, centre_logit = logit.squeeze(1), centre_logit.squeeze(1)
-        weighted = torch.sigmoid(logit) * foreground_weight
-        total = (weighted + foreground * foreground_weight).sum()
+        weighted = torch.sigmoid(logit) * weight
+        total = (weighted + foreground * weight).sum()
         dice = 1 - (2 * (weighted * foreground).sum() + 1) / (total + 1)
         step_error = F.smooth_l1_loss(steps, offsets, reduction="none", beta=0.1).sum(dim=1)
         return (
-            F.binary_cross_entropy_with_logits(logit, foreground, foreground_weight)
+            F.binary_cross_entropy_with_logits(logit, foreground, weight)
             + 0.5 * dice
-            + 3 * F.binary_cross_entropy_with_logits(centre_logit, centre, centre_weight)
+            + 3 * F.binary_cross_entropy_with_logits(centre_logit, centre, weight)
             + 3 * (step_error * offset_weight).mean()
         )
 

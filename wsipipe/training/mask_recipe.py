@@ -1,5 +1,6 @@
 """Recipes with `task: masks`: the `fast` network, from instance masks."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,12 @@ from wsipipe.models.fast import FastNetwork
 from wsipipe.models.networks import load_network, to_model_file
 from wsipipe.models.spec import FastArchitecture, ModelSpec, VoteThresholds
 from wsipipe.models.weights import SHIPPED, ModelFile
+from wsipipe.pseudolabels.labels import make_labels
 from wsipipe.settings import Settings, validated
 from wsipipe.training.calibration import activation_ranges, score_examples, unbiased_confidence
 from wsipipe.training.loop import Schedule, Trainer
 from wsipipe.training.mask_lesson import Batches, MaskLesson
-from wsipipe.training.sources import Source, load_source
+from wsipipe.training.sources import Example, Source, load_source
 
 PERIOD_PX = 8
 HALO_PX = 48
@@ -47,12 +49,21 @@ def _first_network(recipe: MaskRecipe, source: Path) -> tuple[nn.Module, str]:
     return load_network(start), start.sha256
 
 
+def _outlined(example: Example) -> Example:
+    """Clicked nuclei get fitted outlines."""
+    if example.labels is not None:
+        return example
+    inside = ((example.points_px >= 0) & (example.points_px < example.rgb.shape[1::-1])).all(axis=1)
+    fitted = make_labels(example.rgb, example.points_px[inside], example.mpp)
+    return replace(example, labels=fitted.instances.astype(np.float32))
+
+
 def train(values: dict[str, Any], source: Path, trainer: Trainer) -> ModelFile:
     recipe = validated(MaskRecipe, values, source)
     sets = [load_source(entry, source) for entry in recipe.data]
-    examples = [example for each in sets for example in each.training]
-    if all(example.labels is None for example in examples):
+    if all(example.labels is None for each in sets for example in each.training):
         raise UsageError(f"{source}: no image has masks. For clicks alone, give `task: points`.")
+    examples = [_outlined(example) for each in sets for example in each.training]
     chances = [each.weight / len(each.training) for each in sets for _ in each.training]
     held_out = {each.name: each.held_out for each in sets if each.held_out}
     spec = ModelSpec(

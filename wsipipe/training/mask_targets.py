@@ -1,4 +1,4 @@
-"""What the `fast` network should output for a crop, from its instance masks or its clicks."""
+"""What the `fast` network should output for a crop, from its instance masks."""
 
 from typing import NamedTuple
 
@@ -8,17 +8,14 @@ import numpy as np
 from wsipipe.nuclei.votes import OFFSET_UNIT_PX
 
 _TYPICAL_AREA_UM2 = 25
-_CLICK_SIGMA_UM = 1.3
-_SURE_BACKGROUND_UM = 9
 
 
 class Targets(NamedTuple):
-    """float32 maps on the network's grid. A weight of zero leaves a pixel out of that loss."""
+    """float32 maps on the network's grid. `weight` serves the foreground and the centre."""
 
     foreground: np.ndarray
-    foreground_weight: np.ndarray
     centre: np.ndarray
-    centre_weight: np.ndarray
+    weight: np.ndarray
     offsets: np.ndarray
     offset_weight: np.ndarray
 
@@ -54,19 +51,5 @@ def from_masks(fine_labels: np.ndarray, mpp: float) -> Targets:
     near_weight[near_weight == 0] = 0.7
     foreground = (quarters > 0).mean(axis=0)
     offsets = np.stack([dy, dx]) / OFFSET_UNIT_PX
-    maps = foreground, near_weight, centre, near_weight, offsets, weight * foreground
-    return Targets(*(m.astype(np.float32) for m in maps))
-
-
-def from_clicks(points_px: np.ndarray, side_px: int, mpp: float) -> Targets:
-    """Clicks, as (x, y), say where centres are and little about outlines."""
-    centres_px, reach_px = np.arange(side_px, dtype=np.float32) + 0.5, _SURE_BACKGROUND_UM / mpp
-    near = points_px[(np.abs(points_px - side_px / 2) < side_px / 2 + reach_px).all(axis=1)]
-    across, down = (centres_px - near.T[..., None].astype(np.float32)) ** 2
-    distance_um = mpp * np.sqrt((down[:, :, None] + across[:, None]).min(axis=0, initial=np.inf))
-    clicked = distance_um < 1
-    known = clicked | (distance_um > _SURE_BACKGROUND_UM)
-    centre = np.exp(-(distance_um**2) / (2 * _CLICK_SIGMA_UM**2))
-    nothing = np.zeros_like(centre)
-    maps = clicked, known * 0.7, centre, nothing + 0.7, np.stack([nothing] * 2), nothing
+    maps = foreground, centre, near_weight, offsets, weight * foreground
     return Targets(*(m.astype(np.float32) for m in maps))
