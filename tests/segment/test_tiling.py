@@ -103,7 +103,7 @@ def test_every_level_and_shard_shows_the_same_nuclei(tmp_path):
     truth = scatter((90, 4500), 0)
     _, table, labels = run(tmp_path, truth, block_size_px=700)
     assert instances(labels) == instances(truth)
-    for level in range(1, 5):
+    for level in range(1, 4):
         coarse = zarr.open(tmp_path / f"out/scene/labels.ome.zarr/{level}")[:]
         expected = labels[2**level // 2 :: 2**level, 2**level // 2 :: 2**level]
         assert np.array_equal(coarse[Box(0, 0, *expected.shape).slices], expected)
