@@ -18,7 +18,7 @@ def open_pyramid(path: UPath) -> Pyramid:
         return open_ome_zarr(path)
     if is_local(path) and path.is_dir():
         path = _dicom_series_in(path)
-    head = path.fs.cat_file(path.path, 0, 132)
+    head = path.fs.cat_file(path.path, start=0, end=132)
     if not head:
         raise SlideError("the file is empty. Copy it again.")
     # A .mrxs file is a JPEG preview, and a DICOM file may start like a TIFF.
