@@ -7,7 +7,7 @@ from upath import UPath
 
 from wsipipe.errors import ResultError
 from wsipipe.results.layout import PRIVATE_FOLDER, RUN, SLIDE_FILES, check_format
-from wsipipe.storage import is_local, remove, write_bytes, write_json
+from wsipipe.storage import is_local, redacted, remove, write_bytes, write_json
 
 
 def _marker(folder: UPath) -> UPath:
@@ -30,8 +30,8 @@ def published_run(folder: UPath) -> dict[str, Any] | None:
         return run if len(present) == len(SLIDE_FILES) else None
     if folder.is_file() or (present and not _marker(folder).exists()):
         raise ResultError(
-            f"{folder / present[0] if present else folder}: is in the way, and no {RUN} shows that "
-            "wsipipe wrote it. Move it, or choose another output folder."
+            f"{redacted(folder / present[0] if present else folder)}: is in the way, and no {RUN} "
+            "shows that wsipipe wrote it. Move it, or choose another output folder."
         )
     return None
 
@@ -40,8 +40,12 @@ def _move(source: UPath, target: UPath) -> None:
     if is_local(source):
         source.rename(target)
     else:
+        # A recursive move would also ask for the folders, which an object store doesn't have.
         source.fs.invalidate_cache()
-        source.fs.mv(source.path, target.path, recursive=source.is_dir())
+        objects = source.fs.find(source.path)
+        if not objects:
+            raise ResultError(f"{redacted(source)}: has gone. Run the command again.")
+        source.fs.copy(objects, [target.path + name.removeprefix(source.path) for name in objects])
 
 
 def publish(staged: UPath, folder: UPath, run: dict[str, Any]) -> None:

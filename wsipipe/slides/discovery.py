@@ -87,7 +87,7 @@ def _companions(slide: UPath, beside: list[UPath]) -> list[UPath]:
 def _series_uid(path: UPath) -> bytes:
     """The last in the header: an earlier one belongs to a series that this one refers to."""
     try:
-        head = path.fs.cat_file(path.path, 0, _DICOM_HEAD_BYTES)
+        head = path.fs.cat_file(path.path, start=0, end=_DICOM_HEAD_BYTES)
     except OSError:
         head = b""  # it gets a row of its own, with the reason
     before_pixels = head.partition(b"\xe0\x7f\x10\x00")[0]
