@@ -86,8 +86,10 @@ def instance_scores(truth: np.ndarray, prediction: np.ndarray) -> dict[str, floa
 
 def centroids(labels: np.ndarray) -> np.ndarray:
     """(N, 2) of (x, y), with pixel (0, 0) covering 0..1."""
-    rows, columns = np.nonzero(labels > 0)
-    _, which, areas = np.unique(labels[rows, columns], return_inverse=True, return_counts=True)
+    inside = np.flatnonzero(labels > 0)
+    owners, (rows, columns) = labels.take(inside), np.divmod(inside, labels.shape[1])
+    ids, areas = np.unique(owners, return_counts=True)
+    which = np.searchsorted(ids, owners)
     return np.column_stack([np.bincount(which, axis + 0.5) / areas for axis in (columns, rows)])
 
 
