@@ -31,6 +31,7 @@ RUNS = {
     "gaussians+attention": ("paper", ["gaussians", "attention"]),
     "all": ("paper", ["gaussians", "attention", "label_update"]),
     "gaussians+attention,ellipses": ("ellipses", ["gaussians", "attention"]),
+    "all,ellipses": ("ellipses", ["gaussians", "attention", "label_update"]),
 }
 
 
