@@ -1,9 +1,11 @@
 """Creating OME-Zarr multiscale images: RGB slides and label maps, in versions 0.4 and 0.5."""
 
 import re
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numcodecs
+import numpy as np
 import zarr
 from upath import UPath
 from zarr.abc.store import Store
@@ -82,6 +84,26 @@ def open_level(path: UPath, level: int, *, writable: bool = False) -> zarr.Array
     return zarr.open_array(store, path=str(level), mode="r+" if writable else "r")
 
 
+def shard_shape(shape: tuple[int, int], chunk_px: int, shard_px: int) -> list[int]:
+    return [min(shard_px, -(-side // chunk_px) * chunk_px) for side in shape]
+
+
+def encode_shard(
+    chunks: Iterable[tuple[tuple[int, int], np.ndarray]], grid: Sequence[int]
+) -> bytes:
+    """A label shard's file, from whole chunks with their places in its `grid`. The rest is 0.
+
+    Zarr's own writer wants all of a shard's pixels at once, and takes nearly twice as long.
+    """
+    compressor, checksum = numcodecs.Zstd(level=1), numcodecs.CRC32C(location="end")
+    index, content = np.full((*grid, 2), 2**64 - 1, "<u8"), bytearray()
+    for place, chunk in chunks:
+        encoded = checksum.encode(compressor.encode(chunk.astype("<u4", copy=False)))
+        index[place] = len(content), len(encoded)
+        content.extend(encoded)
+    return b"".join([content, checksum.encode(index)])
+
+
 def _metadata(levels: int, mpp: float | None, is_rgb: bool, name: str) -> dict[str, Any]:
     unit = {"unit": "micrometer"} if mpp else {}
     axes = [{"name": "c", "type": "channel"}] * is_rgb
@@ -133,9 +155,8 @@ def _layout(
             "compressors": numcodecs.Blosc("zstd", clevel=1, shuffle=numcodecs.Blosc.NOSHUFFLE),
             "chunk_key_encoding": {"name": "v2", "separator": "/"},
         }
-    shard = (min(shard_px, -(-side // chunk_px) * chunk_px) for side in shape)
     return layout | {
-        "shards": (*channels, *shard),
+        "shards": (*channels, *shard_shape(shape, chunk_px, shard_px)),
         # zstd's own checksum would read all the uncompressed bytes once more.
         "compressors": (ZstdCodec(level=1), Crc32cCodec()),
         "dimension_names": ("c",) * is_rgb + ("y", "x"),

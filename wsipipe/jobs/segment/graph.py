@@ -64,7 +64,7 @@ def _after_plan(job: SlideJob, plan: Plan, planning_s: float, smallest: int) -> 
     yield from stage("link", 0.02, *((link_blocks, job, grid, *each) for each in enumerate(links)))
     (blocks,) = yield from stage("number", 0.01, (_number, job, plan, len(links)))
     shards = list_shards(grid, blocks)
-    painting = ((paint_shards, job, batch) for batch in _batches(shards, 2 * smallest))
+    painting = ((paint_shards, job, grid, batch) for batch in _batches(shards, 2 * smallest))
     run, *_ = yield from stage("write", 0.15, (record_slide, job, grid, blocks), *painting)
     run["blocks"] = {"total": len(blocks), "resumed": len(blocks) - len(plan.unfinished)}
     return run | {"seconds": {name: round(spent_s, 3) for name, spent_s in seconds.items()}}

@@ -1,7 +1,8 @@
 """Paints labels.ome.zarr. Each shard, at every level, has one writer and is drawn from runs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from wsipipe.geometry import Box
 from wsipipe.jobs.segment.stitch import read_numbered
 from wsipipe.jobs.segment.work import SlideJob, StoredBlock
 from wsipipe.nuclei.grid import Grid
+from wsipipe.nuclei.masks import Masks
 from wsipipe.results.layout import FORMAT_VERSION, LABELS
 from wsipipe.slides import ngff
 from wsipipe.storage import remove, write_bytes
@@ -19,10 +21,11 @@ CHUNK_PX, SHARD_PX = 1024, 4096
 
 
 class Shard(NamedTuple):
-    """The part of a shard that blocks' windows reach, in its level's pixels, and those blocks."""
+    """A place in a level's grid of shards, and the blocks whose windows reach it."""
 
     level: int
-    box: Box
+    row: int
+    column: int
     blocks: list[StoredBlock]
 
 
@@ -45,33 +48,53 @@ def create_labels(job: SlideJob, grid: Grid) -> None:
     write_bytes(created, b"")
 
 
+def _by_square(
+    blocks: Sequence[StoredBlock], grid: Grid, level: int, side_px: int
+) -> dict[tuple[int, int], list[StoredBlock]]:
+    """The blocks whose windows reach each square of a level."""
+    reached = defaultdict(list)
+    for stored in blocks:
+        window = stored.block.window.scaled(grid.upscale).clipped(grid.label_box)
+        top, left, bottom, right = window.resampled(1 / (side_px << level))
+        for place in product(range(top, bottom), range(left, right)):
+            reached[place].append(stored)
+    return reached
+
+
 def list_shards(grid: Grid, blocks: Sequence[StoredBlock]) -> list[Shard]:
     """Coarse levels come first: their few shards each read many blocks, and take longest."""
-    shards = []
-    for level, shape in enumerate(ngff.level_shapes(grid.label_box.shape, CHUNK_PX)):
-        reached = defaultdict(list)
-        for stored in blocks:
-            window = stored.block.window.resampled(grid.upscale / 2**level)
-            top, left, bottom, right = window.resampled(1 / SHARD_PX)
-            for place in product(range(top, bottom), range(left, right)):
-                reached[place].append((stored, window))
-        for (row, column), under in reached.items():
-            tops, lefts, bottoms, rights = zip(*(window for _, window in under), strict=True)
-            box = Box(min(tops), min(lefts), max(bottoms), max(rights)).resampled(1 / CHUNK_PX)
-            box = box.scaled(CHUNK_PX).clipped(
-                Box(row, column, row + 1, column + 1).scaled(SHARD_PX)
-            )
-            shards.append(Shard(level, box.clipped(Box(0, 0, *shape)), [each for each, _ in under]))
-    return sorted(shards, key=lambda shard: -shard.level)
+    levels = range(len(ngff.level_shapes(grid.label_box.shape, CHUNK_PX)))
+    return [
+        Shard(level, *place, under)
+        for level in reversed(levels)
+        for place, under in _by_square(blocks, grid, level, SHARD_PX).items()
+    ]
 
 
-def paint_shards(job: SlideJob, shards: Sequence[Shard]) -> None:
-    levels = {shard.level for shard in shards}
-    arrays = {level: ngff.open_level(job.staged / LABELS, level, writable=True) for level in levels}
-    for level, box, blocks in shards:
-        canvas = np.zeros(box.shape, np.uint32)
-        for stored in blocks:
-            masks, ids, *_ = read_numbered(job, stored)
-            masks.paint(canvas, box, ids, level=level)
-        # Zarr's search for empty chunks takes longer than compressing them.
-        arrays[level].with_config({"write_empty_chunks": True})[box.slices] = canvas
+def paint_shards(job: SlideJob, grid: Grid, shards: Sequence[Shard]) -> None:
+    """Chunk by chunk, so that each is compressed while it is still in the processor's cache."""
+
+    @lru_cache(maxsize=12)
+    def read(stored: StoredBlock) -> tuple[Masks, np.ndarray, np.ndarray]:
+        masks, ids, *_ = read_numbered(job, stored)
+        return masks, ids, masks.boxes().T
+
+    def chunks(shard: Shard) -> Iterator[tuple[tuple[int, int], np.ndarray]]:
+        canvas, across = np.empty((CHUNK_PX, CHUNK_PX), np.uint32), SHARD_PX // CHUNK_PX
+        reached = _by_square(shard.blocks, grid, shard.level, CHUNK_PX)
+        for (row, column), blocks in sorted(reached.items()):
+            if (row // across, column // across) != (shard.row, shard.column):
+                continue
+            box = Box(row, column, row + 1, column + 1).scaled(CHUNK_PX)
+            fine = box.scaled(2**shard.level)
+            canvas.fill(0)
+            for masks, ids, (_, left, _, right) in map(read, blocks):
+                in_reach = (right > fine.left) & (left < fine.right)
+                masks.paint(canvas, box, ids * in_reach, level=shard.level)
+            yield (row % across, column % across), canvas
+
+    shapes = ngff.level_shapes(grid.label_box.shape, CHUNK_PX)
+    for shard in shards:
+        sides = ngff.shard_shape(shapes[shard.level], CHUNK_PX, SHARD_PX)
+        content = ngff.encode_shard(chunks(shard), [side // CHUNK_PX for side in sides])
+        write_bytes(job.staged / LABELS / f"{shard.level}/c/{shard.row}/{shard.column}", content)
