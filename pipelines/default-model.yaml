@@ -42,7 +42,7 @@ schedule:
   review_every: 6800
   rate: 0.004
 
-# The least mean count bias on the held-out patients of MoNuSeg, TNBC and BRCA-M2C.
+# Chosen for the count error on the held-out patients.
 thresholds:
   foreground: 0.45
-  min_confidence: 0.64
+  min_confidence: 0.58

@@ -11,6 +11,8 @@ from wsipipe.nuclei.masks import Found
 from wsipipe.nuclei.votes import instances_from_votes
 from wsipipe.settings import validated
 
+_WHOLE_AREA_UM2, _SIZE_POWER = 20, 0.2
+
 
 class Engine(Protocol):
     precision: str
@@ -24,13 +26,17 @@ class VoteSegmenter:
         self.engine, self.precision = engine, engine.precision
         self.thresholds = validated(VoteThresholds, spec.thresholds, "thresholds")
         self.min_area_px = self.thresholds.min_area_um2 / spec.mpp**2
+        self.whole_area_px = _WHOLE_AREA_UM2 / spec.mpp**2
 
     def __call__(self, rgb: np.ndarray, upscale: int) -> Found:
         maps, foreground = self.engine(rgb), self.thresholds.foreground
         found = instances_from_votes(
             maps, foreground=foreground, min_area_px=self.min_area_px, upscale=upscale
         )
-        return found.select(found.confidence >= self.thresholds.min_confidence)
+        # Small objects are less often nuclei than the network believes.
+        size = (found.masks.areas_px() / (self.whole_area_px * upscale**2)).clip(max=1)
+        confidence = (found.confidence * size**_SIZE_POWER).astype(np.float32)
+        return Found(found.masks, confidence).select(confidence >= self.thresholds.min_confidence)
 
 
 def load(model: ModelFile, device: str, precision: Precision) -> VoteSegmenter:
