@@ -97,6 +97,7 @@ def test_under_one_speck_of_ink_in_a_hundred_is_taken_for_a_nucleus():
     specks = nuclei = 0
     for seed in range(1000, 1040):
         rgb = inked_glass(256, np.random.default_rng(seed))
+        rgb = np.pad(rgb, ((200, 200), (200, 200), (0, 0)), constant_values=245)
         specks += cv2.connectedComponents((rgb.min(axis=2) < 128).view(np.uint8))[0] - 1
         nuclei += len(wsipipe.segment_array(rgb, 0.5, find_tissue=False).table)
     print(f"{nuclei} nuclei among {specks} specks")
