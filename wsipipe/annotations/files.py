@@ -1,9 +1,11 @@
 """Read and write annotation files of every format. The format is told from the content."""
 
+import gc
 import gzip
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
@@ -54,6 +56,18 @@ _DOCUMENTS: dict[str, Any] = {
 _READERS = _DOCUMENTS | {"points": point_table, "labels": label_image}
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A document is millions of small lists, which the cycle collector would scan many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def read_annotations(
     path: Location,
     *,
@@ -89,6 +103,7 @@ def read_annotation_sets(
     return [annotations.placed(mpp, bounds_offset_px) for annotations in read_unplaced(path)]
 
 
+@_without_collecting()
 def read_unplaced(path: Location) -> list[Annotations]:
     """For finding each image first: `placed` then takes its µm/px and bounds into account."""
     path = as_path(path)
@@ -120,6 +135,7 @@ def read_label_image(path: Location) -> NDArray[np.uint32]:
     return label_image.decode(read_content(path), path)
 
 
+@_without_collecting()
 def write_annotations(
     annotations: Annotations | Sequence[Annotations],
     path: Location,
