@@ -24,7 +24,7 @@ from wsipipe.storage import Location
 _SAMPLE_PX = 448
 # Measured on tissue with 7,000 nuclei per mm².
 _OTHER_S_PER_MM2 = 0.3
-_BYTES_PER_MM2 = 3.5e6
+_BYTES_PER_MM2 = 2.5e6
 _SMALL_FILES = 25
 
 
