@@ -33,3 +33,14 @@ def test_detection_pairs_as_many_points_as_it_can():
     assert scores == {"f1": 0.8, "count_error": 0.5, "count_bias": 0.5}
     assert detection_scores(truth, truth, 3)["f1"] == 1
     assert detection_scores(truth, np.empty((0, 2)), 3)["f1"] == 0
+
+
+def test_many_clumps_score_as_one_of_them_does():
+    truth, prediction = (
+        np.array([list(row)], int) for row in ("011112222000330000", "011111111000000220")
+    )
+    offsets = 10 * np.arange(1200)[:, None]
+    many = instance_scores(
+        (truth + offsets) * (truth > 0), (prediction + offsets) * (prediction > 0)
+    )
+    assert many == pytest.approx(instance_scores(truth, prediction))

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array, hstack
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 from scipy.spatial import KDTree
+
+_CLUMPS_AT_ONCE = 500
 
 
 class _Overlaps(NamedTuple):
@@ -53,6 +55,17 @@ def _one_to_one(rows: np.ndarray, columns: np.ndarray, merit: np.ndarray) -> np.
     """The indices of the pairs, no two sharing a row or column, of greatest total merit."""
     if not len(rows):
         return np.zeros(0, int)
+    # The solver is quadratic, so it gets a few hundred independent clumps at a time.
+    nodes = columns + rows.max() + 1
+    graph = csr_array((np.ones(len(rows)), (rows, nodes)), shape=(nodes.max() + 1,) * 2)
+    batches = connected_components(graph, directed=False)[1][rows] // _CLUMPS_AT_ONCE
+    order = np.argsort(batches, kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(batches[order])) + 1)
+    return np.sort(np.concatenate([p[_matching(rows[p], columns[p], merit[p])] for p in parts]))
+
+
+def _matching(rows: np.ndarray, columns: np.ndarray, merit: np.ndarray) -> np.ndarray:
+    rows, columns = (np.unique(side, return_inverse=True)[1] for side in (rows, columns))
     # Each row gets a spare column of no merit, so that a full matching always exists.
     table = csr_array((merit + 1, (rows, columns)))
     padded = hstack([table, eye_array(table.shape[0])], format="csr")
