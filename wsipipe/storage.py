@@ -7,7 +7,7 @@ import os
 import re
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -69,6 +69,14 @@ def write_bytes(path: UPath, content: bytes) -> None:
 
 def write_json(path: UPath, content: object) -> None:
     write_bytes(path, json.dumps(content, indent=1, ensure_ascii=False).encode())
+
+
+def copy_objects(source: UPath, target: UPath, objects: Sequence[str]) -> None:
+    """Copy the objects of a store that are `source` or lie under it, by their `fs.find` names.
+
+    A recursive copy would also ask for folders, which an object store doesn't have.
+    """
+    source.fs.copy(objects, [target.path + name.removeprefix(source.path) for name in objects])
 
 
 def remove(path: UPath) -> None:

@@ -26,6 +26,7 @@ from wsipipe.slides.slide import Slide
 from wsipipe.storage import (
     Location,
     as_path,
+    copy_objects,
     digest,
     is_local,
     redacted,
@@ -197,18 +198,18 @@ def _publish(copy: _Copy, key: str) -> None:
             copy.target.rename(work / "replaced")
         (work / "image").rename(copy.target)
     else:
-        _copy_objects(work / "image", copy.target)
+        _replace_objects(work / "image", copy.target)
         (work / "done" / "planned").unlink()
     remove(copy.workshop)
 
 
-def _copy_objects(image: UPath, target: UPath) -> None:
+def _replace_objects(image: UPath, target: UPath) -> None:
     """An object store can't rename. A claim without multiscales holds the place meanwhile."""
     claim = target / ("zarr.json" if (image / "zarr.json").exists() else ".zattrs")
     write_json(claim, {ngff.COPY_ATTRIBUTE: "unfinished"})
     fs = target.fs
     if old := [name for name in fs.find(target.path) if name != claim.path]:
         fs.rm(old)
-    names = [name.removeprefix(f"{image.path}/") for name in fs.find(image.path)]
-    for batch in ([name for name in names if name != claim.name], [claim.name]):
-        fs.copy([f"{image.path}/{n}" for n in batch], [f"{target.path}/{n}" for n in batch])
+    last = (image / claim.name).path
+    copy_objects(image, target, [name for name in fs.find(image.path) if name != last])
+    copy_objects(image, target, [last])

@@ -7,7 +7,7 @@ from upath import UPath
 
 from wsipipe.errors import ResultError
 from wsipipe.results.layout import PRIVATE_FOLDER, RUN, SLIDE_FILES, check_format
-from wsipipe.storage import is_local, redacted, remove, write_bytes, write_json
+from wsipipe.storage import copy_objects, is_local, redacted, remove, write_bytes, write_json
 
 
 def _marker(folder: UPath) -> UPath:
@@ -40,12 +40,11 @@ def _move(source: UPath, target: UPath) -> None:
     if is_local(source):
         source.rename(target)
     else:
-        # A recursive move would also ask for the folders, which an object store doesn't have.
         source.fs.invalidate_cache()
         objects = source.fs.find(source.path)
         if not objects:
             raise ResultError(f"{redacted(source)}: has gone. Run the command again.")
-        source.fs.copy(objects, [target.path + name.removeprefix(source.path) for name in objects])
+        copy_objects(source, target, objects)
 
 
 def publish(staged: UPath, folder: UPath, run: dict[str, Any]) -> None:
