@@ -74,7 +74,7 @@ def _compressed_tiles(labels: _FullSizeLabels, slide: Box) -> Iterator[bytes]:
                     tile.fill(0)
                 tile[: part.shape[0], : part.shape[1]] = part
                 # On labels, zlib-ng is 7 times as fast as libdeflate.
-                yield bytes(imagecodecs.zlibng_encode(tile.tobytes(), level=2))
+                yield bytes(imagecodecs.zlibng_encode(tile, level=2))  # type: ignore[arg-type]
 
 
 def write_label_tiff(file: IO[bytes], result: SlideResult, within: Area | None) -> None:

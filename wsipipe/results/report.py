@@ -1,16 +1,13 @@
 """The report of `segment`: the cohort's table, with failures and outliers first."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from upath import UPath
 
 from wsipipe.results.charts import histogram
-from wsipipe.results.gallery import Picture, write_gallery
+from wsipipe.results.gallery import Picture, Row, write_gallery
 from wsipipe.results.layout import PICTURES
-
-Row = dict[str, Any]
 
 TISSUE = Picture(
     "tissue.jpg",
