@@ -13,6 +13,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -75,12 +76,14 @@ def _is_known_dead(holder: dict) -> bool:
 def _outwait(rival: UPath, out: UPath) -> None:
     """Remove another run's lease if that run is dead, and refuse to go on if it lives."""
     deadline_s = time.monotonic() + EXPIRES_AFTER_S
+    # In one request: `read_bytes` makes two, and S3 fails it if the lease is renewed between them.
+    read = partial(rival.fs.cat_file, rival.path)
     # It may be released meanwhile, or have been left empty by a machine that crashed.
     with suppress(FileNotFoundError, json.JSONDecodeError):
-        holder = json.loads(first := rival.read_bytes())
+        holder = json.loads(first := read())
         while not _is_known_dead(holder) and time.monotonic() < deadline_s:
             time.sleep(RENEW_EVERY_S / 4)
-            if rival.read_bytes() != first:
+            if read() != first:
                 raise _refusal(out, f" (process {holder['pid']} on {holder['host']})")
     rival.unlink(missing_ok=True)
 
