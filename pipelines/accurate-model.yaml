@@ -1,9 +1,10 @@
-# The shipped `accurate` model. It continues from teacher-model.yaml, with more weight on the masks.
+# The shipped `accurate` model. It continues from teacher-model.yaml, with finer pixels and more masks.
 #   WSIPIPE_DATA=DATA wsipipe train pipelines/accurate-model.yaml -o runs/accurate --workers 1
 task: masks
 seed: 1
 description: Nuclei and cell types in H&E and IHC images. Non-commercial research use only.
 start_from: ../runs/teacher/model.safetensors
+mpp: 0.35
 
 data:
   - name: monuseg
@@ -15,12 +16,12 @@ data:
     index: *nuclei
     where: {set: consep, split: train}
     classes: ${WSIPIPE_DATA}/classes/consep/train/points
-    weight: 0.3
+    weight: 0.35
     hold_out: [train_11, train_24]
   - name: tnbc
     index: *nuclei
     where: {set: tnbc, split: train}
-    weight: 0.07
+    weight: 0.06
     hold_out: ["10"]
   - name: nuinsseg
     index: *nuclei
@@ -35,7 +36,7 @@ data:
   - name: brca_m2c
     index: &classes ${WSIPIPE_DATA}/classes/index.csv
     where: {set: brca_m2c, split: train}
-    weight: 0.12
+    weight: 0.11
     hold_out:
       [TCGA-A7-A26E, TCGA-A7-A3IY, TCGA-A7-A4SC, TCGA-A7-A5ZW, TCGA-A8-A06P, TCGA-A8-A06X,
        TCGA-A8-A07F, TCGA-A8-A085, TCGA-A8-A0A1, TCGA-AC-A23E, TCGA-AC-A2BM, TCGA-AC-A3BB]
@@ -43,30 +44,31 @@ data:
     index: *classes
     where: {set: crchisto, split: train}
     complete: false # Many plain nuclei have no click.
-    weight: 0.04
+    weight: 0.03
     hold_out: [img20, img30, img40, img50]
   - name: monusac
     index: *classes
     where: {set: monusac, split: train}
-    weight: 0.055
+    weight: 0.05
     hold_out: [TCGA-55-7570]
   - name: bcdata # Only tumour cells are marked.
     index: ${WSIPIPE_DATA}/ihc/index.csv
     where: {set: bcdata, split: train}
     rename: {positive: epithelial, negative: epithelial}
     stain: other
-    weight: 0.05
+    weight: 0.045
     hold_out: ["12", "17"]
 
 batches:
-  size: 8
-  side_px: 128
-  immunostain_share: 0.15
-  ink_share: 0.012
-  lone_share: 0.025
-  debris_share: 0.04
-  enlarged_share: 0.015
-  grey_share: 0.025
+  size: 7
+  side_px: 144
+  stain_strength: 0.8
+  immunostain_share: 0.11
+  ink_share: 0.015
+  lone_share: 0.02
+  debris_share: 0.03
+  enlarged_share: 0.012
+  grey_share: 0.015
 
-schedule: {steps: 3000, review_every: 3000, rate: 0.001, decay_share: 0.9}
+schedule: {steps: 17000, review_every: 4250, rate: 0.0018, decay_share: 0.95, weight_decay: 0.03}
 thresholds: {foreground: 0.45, size_power: 0.1}

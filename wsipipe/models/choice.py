@@ -25,7 +25,7 @@ _LOADING = threading.Lock()
 
 def tiling_of(spec: ModelSpec) -> Tiling:
     sizes = spec.model_dump(include={"mpp", "period_px", "halo_px", "block_px"})
-    return Tiling(**sizes, upscale=2 if (spec.mpp or 0) > 0.4 else 1)
+    return Tiling(**sizes, upscale=2 if (spec.mpp or 0) > 0.3 else 1)
 
 
 @dataclass(frozen=True, kw_only=True)

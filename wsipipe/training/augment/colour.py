@@ -62,8 +62,14 @@ def rescan(rgb: np.ndarray, rng: Generator) -> np.ndarray:
         rgb = cv2.cvtColor(planes, cv2.COLOR_YCrCb2RGB)
     if rng.random() < 0.15:
         rgb = (rgb + rng.normal(0, rng.uniform(1, 5), rgb.shape)).clip(0, 255).astype(np.uint8)
-    if rng.random() < 0.3:
-        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(55, 95))]
-        packed = cv2.imencode(".jpg", rgb[..., ::-1], quality)[1]
-        rgb = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR))[..., ::-1]
+    if (kind := rng.random()) < 0.3:
+        rgb = _compressed(rgb[..., ::-1], int(rng.integers(55, 95)))[..., ::-1]
+    elif kind < 0.42:  # Aperio compresses red, green and blue apart, which leaves coloured noise.
+        planes = _compressed(np.vstack(cv2.split(rgb)), int(rng.integers(30, 85)))
+        rgb = np.dstack(np.vsplit(planes, 3))
     return rgb
+
+
+def _compressed(image: np.ndarray, quality: int) -> np.ndarray:
+    packed = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    return np.asarray(cv2.imdecode(packed, cv2.IMREAD_UNCHANGED))

@@ -14,15 +14,17 @@ from wsipipe.training.augment.immunostain import BROWNS, COUNTERSTAINS, between
 _RADII_UM, _GIANT_RADII_UM = (2.2, 7), (7, 16)
 _PURPLES = np.array([HAEMATOXYLIN, [0.45, 0.8, 0.35]])
 _PINKS = np.array([EOSIN, [0.2, 0.85, 0.4]])
+_TANS = np.array([BROWNS[1], [0.1, 0.33, 0.94]])
 
 
 def lone_nuclei(side_px: int, mpp: float, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
     """uint8 RGB, and int32 labels at twice its size."""
     labels = _scattered(2 * side_px, mpp / 2, rng)
     count, shape = int(labels.max()) + 1, (side_px, side_px)
-    ground = between((_PINKS, BROWNS, COUNTERSTAINS)[rng.integers(3)], rng)
+    ground = between((_PINKS, _TANS, _TANS, COUNTERSTAINS)[rng.integers(4)], rng)
     is_brown_ground = ground[2] > ground[1]
-    ground = ground * log_uniform(rng, 0.02, 0.8 if is_brown_ground else 0.4)
+    # A stained ground and a grainy inside are what tell these from blue ink on bare glass.
+    ground = ground * log_uniform(rng, 0.05, 0.8 if is_brown_ground else 0.4)
     blue = between(COUNTERSTAINS if rng.random() < 0.6 else _PURPLES, rng) * log_uniform(
         rng, 0.25, 1
     )
@@ -32,7 +34,7 @@ def lone_nuclei(side_px: int, mpp: float, rng: Generator) -> tuple[np.ndarray, n
         colours[is_brown] = between(BROWNS, rng) * log_uniform(rng, 0.6, 2.5)
     colours[0] = ground
     density = cv2.resize(colours.astype(np.float32)[labels], shape, interpolation=cv2.INTER_AREA)
-    grain = np.exp(smooth_noise(shape, rng.uniform(1.5, 6), rng) * rng.uniform(0, 0.2))
+    grain = np.exp(smooth_noise(shape, rng.uniform(1.5, 6), rng) * rng.uniform(0.02, 0.2))
     rgb = from_density(density * grain[..., None])
     return cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.3, 1)), labels
 

@@ -90,8 +90,9 @@ class MaskLesson(Lesson):
         if rng.random() < self.batches.lone_share:
             rgb, labels = lone_nuclei(self.batches.side_px, self.mpp, rng)
             shares = np.zeros((labels.max() + 1, example.type_shares.shape[1]), np.float32)
-            if rng.random() < 0.6:
-                rgb, labels = with_debris(rgb, labels, rng, vacuole_share=0.6)
+            for vacuole_share in (0, 1):
+                if rng.random() < 0.6:
+                    rgb, labels = with_debris(rgb, labels, rng, vacuole_share=vacuole_share)
         else:
             (rgb, labels), shares = self._view(example, rng), example.type_shares
         if rng.random() < self.batches.grey_share:
