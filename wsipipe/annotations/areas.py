@@ -27,7 +27,8 @@ def as_vertices(pairs: Sequence[Sequence[object]] | NDArray[np.generic]) -> Vert
     """Raises ValueError or TypeError unless each item starts with two finite numbers."""
     if len(pairs) == 0:
         return np.empty((0, 2))
-    vertices = np.array(pairs, dtype=float)
+    with np.errstate(invalid="ignore"):  # NaN is refused below
+        vertices = np.array(pairs, dtype=float)
     if vertices.ndim != 2 or vertices.shape[1] < 2:
         raise ValueError("the coordinates are not pairs of x and y")
     if not (np.abs(vertices[:, :2]) <= LARGEST_COORDINATE_PX).all():

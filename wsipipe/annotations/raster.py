@@ -10,6 +10,7 @@ from wsipipe.annotations.areas import Area, Parts, parts_of, polygons_of, repair
 
 LARGEST_IMAGE_PIXELS = 2**28
 _MOST_BOXES_OVER_A_PIXEL = 50
+_LARGEST_TRACED_PIXELS = 2**25
 
 
 def row_runs(area: Area, shape: tuple[int, int]) -> NDArray[np.int64]:
@@ -59,6 +60,10 @@ def trace(mask: NDArray[np.bool_], left: int, top: int) -> Parts:
 
     if not mask.any():
         return ()
+    if mask.size > _LARGEST_TRACED_PIXELS and (half := len(mask) // 2):
+        # Tracing takes ten bytes a pixel, so a vast mask is done in halves.
+        parts = trace(mask[:half], left, top) + trace(mask[half:], left, top + half)
+        return parts_of(shapely.simplify(united(polygons_of(parts)), 0))
     # OpenCV follows pixel centres; at twice the size, each lies next to one corner of a pixel.
     doubled = mask.astype(np.uint8).repeat(2, axis=0).repeat(2, axis=1)
     contours, tree = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
