@@ -17,7 +17,7 @@ from wsipipe.geometry import Box
 from wsipipe.nuclei.grid import Grid, Tiling
 from wsipipe.nuclei.masks import Masks
 from wsipipe.results import layout
-from wsipipe.results.nuclei_table import nuclei_rows, nuclei_writer, numbered_rows
+from wsipipe.results.nuclei_table import finished_rows, measured_rows, nuclei_writer
 from wsipipe.results.summary import summarise
 from wsipipe.results.tissue_map import SHARP, TissueMap
 from wsipipe.slides import ngff
@@ -53,8 +53,8 @@ def write_result(folder: UPath, nuclei: int, mpp: float, *, with_labels: bool = 
         columns["cell_type"] = random.choice(CELL_TYPES, len(masks), p=[0.6, 0.2, 0.2])
         columns["features"] = random.random((len(masks), 32), np.float32)
         ids = index * len(masks) + 1 + np.arange(len(masks), dtype=np.uint32)
-        rows = nuclei_rows(masks.moved(box.top, box.left), grid, columns)
-        return numbered_rows(rows, ids, np.zeros(len(masks), bool))
+        rows = measured_rows(columns)
+        return finished_rows(rows, masks.moved(box.top, box.left), ids, ids == 0, grid)
 
     boxes = Box(0, 0, labels_px, labels_px).tiles(BLOCK_PX)
     with nuclei_writer(folder / layout.NUCLEI, rows_of(0, boxes[0]).schema) as writer:

@@ -36,13 +36,13 @@ def shape_columns(masks: Masks, outlines: Outlines, mpp: float) -> dict[str, np.
 def _mean_density(
     starts: np.ndarray, runs: np.ndarray, rgb: np.ndarray, density: np.ndarray, upscale: int
 ) -> np.ndarray:
-    means = np.empty((len(starts) - 1, 3))
+    means, shift = np.empty((len(starts) - 1, 3)), upscale // 2  # dividing is slow
     for instance in range(len(means)):
         red = green = blue = 0.0
         count = 0
         for run in range(starts[instance], starts[instance + 1]):
-            line, first = rgb[runs[run, 0] // upscale], runs[run, 1] // upscale
-            for column in range(first, max(runs[run, 2] // upscale, first + 1)):
+            line, first = rgb[runs[run, 0] >> shift], runs[run, 1] >> shift
+            for column in range(np.uint32(first), np.uint32(max(runs[run, 2] >> shift, first + 1))):
                 red += density[line[column, 0]]
                 green += density[line[column, 1]]
                 blue += density[line[column, 2]]

@@ -12,7 +12,7 @@ from wsipipe.geometry import Box
 from wsipipe.nuclei.grid import Block, Grid
 
 _CUT_EVERY_PX, _MOST_CUTS = 128, 18
-_PART_COST_PX = 80_000
+_PART_COST_PX = 250_000
 """The time that one more run of the network takes, beyond its pixels, as a number of pixels."""
 
 

@@ -22,6 +22,8 @@ MAP_SCALES = np.array([LOGIT_STEPS, LOGIT_STEPS, OFFSET_UNIT_PX, OFFSET_UNIT_PX]
 _HOPS = 3
 _CLIMB_PX = 2
 _FRINGE_LOGIT = 2.5
+_MIDDLE_PX, _MIDDLE_SHARE = 0.5, 0.25
+"""The radius of a nucleus's middle is that many pixels, plus that share of its own radius."""
 _BINOMIAL = np.array([1, 4, 6, 4, 1], np.float32)
 _PROBABILITY = 1 / (1 + np.exp(-np.arange(-128, 128) / LOGIT_STEPS))
 
@@ -41,11 +43,13 @@ def unpacked_maps(packed: np.ndarray) -> np.ndarray:
 
 
 def instances_from_votes(
-    maps: np.ndarray, *, foreground: float, min_area_px: float, upscale: int
+    maps: np.ndarray, *, foreground: float, min_area_px: float, upscale: int, doubt: float = 0
 ) -> Found:
     """Nuclei on a grid `upscale` (1 or 2) times as fine as the maps, whatever their confidence.
 
-    `maps` is int8 (4, H, W), in the units of `MAP_SCALES`. `foreground` is a probability.
+    `maps` is int8 (4, H, W), in the units of `MAP_SCALES`. `foreground` is a probability. A pixel's
+    logit falls by `doubt` for each pixel by which its step misses the middle of its nucleus, which
+    opens the gaps between crowded nuclei.
     """
     logits, centres, down, across = maps
     level = round(LOGIT_STEPS * math.log(foreground / (1 - foreground)))
@@ -55,7 +59,10 @@ def instances_from_votes(
     # Whole weights keep the sums exact, so that ties break alike in every block.
     votes = cv2.sepFilter2D(votes, cv2.CV_16S, _BINOMIAL, _BINOMIAL, borderType=cv2.BORDER_CONSTANT)
     owners, peaks = _elect(pixels, ends, votes)
-    confidence = _confidence(pixels, logits, centres, owners, peaks, level)
+    confidence, areas_px = _confidence(pixels, logits, centres, owners, peaks, level)
+    if doubt:
+        middles_px = (_MIDDLE_PX + _MIDDLE_SHARE * np.sqrt(areas_px / np.pi)).astype(np.float32)
+        logits = _doubted(pixels, maps, owners, peaks, middles_px, doubt * LOGIT_STEPS)
     masks, ids = Masks.from_runs(*one_piece_each(*_runs(logits, owners, level, upscale)))
     found = Found(masks, {"confidence": confidence[ids]})
     return found.select(masks.areas_px() >= min_area_px * upscale**2)
@@ -137,8 +144,8 @@ def _confidence(
     owners: np.ndarray,
     peaks: np.ndarray,
     level: int,
-) -> np.ndarray:
-    """The geometric mean of an owner's mean foreground and its peak's centre probability."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """By owner: the geometric mean of its foreground and centre probabilities, and its area."""
     flat_logits, flat_owners = logits.ravel(), owners.ravel()
     sums, areas = np.zeros(len(peaks)), np.zeros(len(peaks), np.int64)
     for pixel in pixels:
@@ -150,7 +157,32 @@ def _confidence(
         row, column = divmod(peak, logits.shape[1])
         centre = centres[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2].max()
         confidence[at] = np.sqrt(sums[at] / max(areas[at], 1) * _PROBABILITY[centre + 128])
-    return confidence
+    return confidence, areas
+
+
+@njit(cache=True, nogil=True)
+def _doubted(
+    pixels: np.ndarray,
+    maps: np.ndarray,
+    owners: np.ndarray,
+    peaks: np.ndarray,
+    middles_px: np.ndarray,
+    loss_per_px: float,
+) -> np.ndarray:
+    """The logits, lowered where a pixel's first step ends outside its nucleus's middle."""
+    (_, height, width), flat_owners = maps.shape, owners.ravel()
+    logits, down, across = maps[0].copy().ravel(), maps[2].ravel(), maps[3].ravel()
+    peak_rows, peak_columns = peaks // width, peaks % width
+    firsts = np.searchsorted(pixels, (np.arange(height + 1) * width).astype(np.uint64))
+    for row in range(height):
+        for pixel in pixels[firsts[row] : firsts[row + 1]]:
+            owner, column = np.uint32(flat_owners[pixel]), np.int64(pixel) - row * width
+            dy = row + down[pixel] - peak_rows[owner]
+            dx = column + across[pixel] - peak_columns[owner]
+            missed_px = max(np.sqrt(np.float32(dy * dy + dx * dx)) - middles_px[owner], 0)
+            loss = int(loss_per_px * missed_px + 0.5) * (owner > 0)
+            logits[pixel] = max(logits[pixel] - loss, -128)
+    return logits.reshape(height, width)
 
 
 @njit(cache=True, nogil=True)

@@ -65,29 +65,25 @@ def _outline_columns(masks: Masks, grid: Grid) -> dict[str, pa.Array]:
     return {name: as_arrow(values) for name, values in numbers.items()} | {"geometry": geometry}
 
 
-def _table(arrays: dict[str, pa.Array]) -> pa.Table:
+def measured_rows(columns: Columns) -> pa.Table:
+    """What a block knows of its nuclei from the model and from the slide's pixels."""
+    return pa.Table.from_arrays([as_arrow(values) for values in columns.values()], list(columns))
+
+
+def finished_rows(
+    measured: pa.Table, masks: Masks, ids: np.ndarray, truncated: np.ndarray, grid: Grid
+) -> pa.Table:
+    """Add what is known only once the blocks are stitched. Rows whose id is 0 are dropped.
+
+    The masks lie on the slide's label grid. Outlines are made this late because they are bulky.
+    """
+    kept = ids > 0
+    measured = measured.filter(as_arrow(kept))
+    arrays = {"id": as_arrow(ids[kept])} | _outline_columns(masks.select(kept), grid)
+    arrays |= zip(measured.column_names, measured.columns, strict=True)
+    arrays["truncated"] = as_arrow(truncated[kept])
     names = sorted(arrays, key=lambda name: name == "geometry")
     return pa.Table.from_arrays([arrays[name] for name in names], names, metadata=_METADATA)
-
-
-def _arrays(rows: pa.Table) -> dict[str, pa.Array]:
-    return dict(zip(rows.column_names, rows.columns, strict=True))
-
-
-def nuclei_rows(masks: Masks, grid: Grid, columns: Columns) -> pa.Table:
-    """Outline masks that lie on the slide's label grid, and add `columns` to their shapes."""
-    return _table(_outline_columns(masks, grid) | {k: as_arrow(v) for k, v in columns.items()})
-
-
-def outlined_again(rows: pa.Table, masks: Masks, grid: Grid) -> pa.Table:
-    """The same rows, after some of their masks have lost pixels to a neighbour."""
-    return _table(_arrays(rows) | _outline_columns(masks, grid))
-
-
-def numbered_rows(rows: pa.Table, ids: np.ndarray, truncated: np.ndarray) -> pa.Table:
-    """Add what is known only once the blocks are stitched. Rows whose id is 0 are dropped."""
-    arrays = {"id": as_arrow(ids)} | _arrays(rows) | {"truncated": as_arrow(truncated)}
-    return _table(arrays).filter(as_arrow(ids > 0))
 
 
 @contextmanager

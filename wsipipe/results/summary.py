@@ -61,7 +61,7 @@ def cells_of(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The row and column of each nucleus in a map whose cells are `downsample` px wide."""
     rows, columns = (
-        (nuclei[axis] / downsample).astype(int).clip(max=cells - 1)
+        (nuclei[axis] / downsample).astype(np.int32).clip(max=cells - 1)
         for axis, cells in zip("yx", shape, strict=True)
     )
     return rows, columns

@@ -27,7 +27,7 @@ _LABEL_TYPE = "uint32"
 
 _Codecs = tuple[Codec, ...]
 # CRC-32C checks the compressed bytes. zstd's own checksum would read all the pixels once more.
-_CHUNK_CODECS: _Codecs = (BytesCodec(endian="little"), ZstdCodec(level=1), Crc32cCodec())
+_CHUNK_CODECS: _Codecs = (BytesCodec(endian="little"), ZstdCodec(level=-1), Crc32cCodec())
 _INDEX_CODECS: _Codecs = (BytesCodec(endian="little"), Crc32cCodec())
 _NO_CHUNK = 2**64 - 1
 

@@ -1,1 +1,1 @@
-"""Changing a few columns of a Parquet file without decoding the others."""
+"""Joining Parquet files, or changing a few columns of one, without decoding the rest."""

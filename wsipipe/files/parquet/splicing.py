@@ -1,11 +1,11 @@
-"""Writes a Parquet file whose columns are copied, still compressed, from other Parquet files.
+"""Writes a Parquet file whose columns or rows are copied, still compressed, from other files.
 
 Outlines and features are most of nuclei.parquet. Copying their bytes takes a quarter of the time
 that decoding and encoding them does.
 """
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import IO
 
 import pyarrow as pa
@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from wsipipe.files.parquet.footer import I64, LIST, MAGIC, STRUCT, Struct, footer_bytes, read_footer
 
 # Field numbers in parquet.thrift, of FileMetaData, RowGroup, ColumnChunk and ColumnMetaData.
-_FILE_ROWS, _ROW_GROUPS = 3, 4
+_SCHEMA, _FILE_ROWS, _ROW_GROUPS = 2, 3, 4
 _CHUNKS, _GROUP_BYTES, _GROUP_ROWS = 1, 2, 3
 _UNUSED_OFFSET, _DETAILS = 2, 3
 _PATH, _PLAIN_BYTES, _STORED_BYTES = 3, 6, 7
@@ -36,15 +36,36 @@ def splice(target: IO[bytes], schema: pa.Schema, sources: Sequence[IO[bytes]]) -
         for source, group in zip(sources, same_rows, strict=True):
             origins = {name: (source, c) for name, c in _by_column(group).items()} | origins
         copies = [_copy(c, origins[n][0], target) for n in schema.names for c in origins[n][1]]
-        chunks = [{_UNUSED_OFFSET: (I64, 0), _DETAILS: (STRUCT, copy)} for copy in copies]
-        groups.append(
-            {
-                _CHUNKS: (LIST, (STRUCT, chunks)),
-                _GROUP_BYTES: (I64, sum(copy[_PLAIN_BYTES][1] for copy in copies)),
-                _GROUP_ROWS: (I64, rows),
-            }
-        )
-    footer = read_footer(empty)
+        groups.append(_group(copies, rows))
+    _finish(target, read_footer(empty), groups)
+
+
+def concatenate(target: IO[bytes], sources: Iterable[IO[bytes]]) -> None:
+    """Write the rows of one or more files that pyarrow wrote with the same columns."""
+    first: Struct = {}
+    groups = []
+    target.write(MAGIC)
+    for source in sources:
+        footer = read_footer(source)
+        first = first or footer
+        if footer[_SCHEMA] != first[_SCHEMA]:
+            raise ValueError("the parts of the table have different columns")
+        for group in _items(footer, _ROW_GROUPS):
+            copies = [_copy(chunk[_DETAILS][1], source, target) for chunk in _items(group, _CHUNKS)]
+            groups.append(_group(copies, group[_GROUP_ROWS][1]))
+    _finish(target, first, groups)
+
+
+def _group(copies: list[Struct], rows: int) -> Struct:
+    chunks = [{_UNUSED_OFFSET: (I64, 0), _DETAILS: (STRUCT, copy)} for copy in copies]
+    return {
+        _CHUNKS: (LIST, (STRUCT, chunks)),
+        _GROUP_BYTES: (I64, sum(copy[_PLAIN_BYTES][1] for copy in copies)),
+        _GROUP_ROWS: (I64, rows),
+    }
+
+
+def _finish(target: IO[bytes], footer: Struct, groups: list[Struct]) -> None:
     footer[_FILE_ROWS] = I64, sum(group[_GROUP_ROWS][1] for group in groups)
     footer[_ROW_GROUPS] = LIST, (STRUCT, groups)
     target.write(footer_bytes(footer))

@@ -12,7 +12,7 @@ from wsipipe.jobs.segment.survey import Survey, survey_slide
 from wsipipe.jobs.segment.work import SegmentSettings
 from wsipipe.models.choice import Model, ModelChoice, choose_model
 from wsipipe.models.engines.devices import Device, Precision
-from wsipipe.results.nuclei_table import numbered_rows, outlined_again
+from wsipipe.results.nuclei_table import finished_rows
 from wsipipe.settings import validated
 from wsipipe.slides.slide import Slide
 
@@ -68,8 +68,8 @@ def _segment(slide: Slide, survey: Survey, model: ModelChoice) -> Nuclei:
     numbering = seams.settle(links, blocks, grid)
     for number, (masks, rows, *_) in enumerate(found):
         if trimmed := seams.trimmed(number, numbering, lambda other: found[other].masks):
-            masks, rows = trimmed, outlined_again(rows, trimmed, grid)
+            masks = trimmed
         ids, truncated = seams.ids_of(number, len(masks), numbering)
         masks.paint(labels, grid.label_box, ids)
-        tables.append(numbered_rows(rows, ids, truncated))
+        tables.append(finished_rows(rows, masks, ids, truncated, grid))
     return Nuclei(grid.at_level0(labels), pa.concat_tables(tables))

@@ -17,6 +17,7 @@ from wsipipe.jobs.segment.labels import create_labels, list_shards, paint_shards
 from wsipipe.jobs.segment.plan import plan_slide
 from wsipipe.jobs.segment.record import record_slide
 from wsipipe.jobs.segment.stitch import link_blocks, neighbourhoods, number_nuclei
+from wsipipe.jobs.segment.table import write_part
 from wsipipe.jobs.segment.work import Plan, SlideJob, StoredBlock
 from wsipipe.results.publishing import publish, published_run, require_publishable
 from wsipipe.results.rows import Row
@@ -66,9 +67,14 @@ def _after_plan(job: SlideJob, plan: Plan, planning_s: float, smallest: int) -> 
     links = [pairs[at : at + _LINKS_PER_TASK] for at in range(0, len(pairs), _LINKS_PER_TASK)]
     yield from stage("link", 0.02, *((link_blocks, job, grid, *each) for each in enumerate(links)))
     (blocks,) = yield from stage("number", 0.01, (_number, job, plan, len(links)))
+    # A small slide's table is not worth a stage of its own.
+    rows = list(_batches(blocks, _MOST_PER_TASK // 2)) if len(blocks) > _MOST_PER_TASK else []
+    yield from stage("table", 0.05, *((write_part, job, grid, *each) for each in enumerate(rows)))
     shards = list_shards(grid, blocks)
     painting = ((paint_shards, job, grid, batch) for batch in _batches(shards, 2 * smallest))
-    run, *_ = yield from stage("write", 0.15, (record_slide, job, grid, blocks), *painting)
+    run, *_ = yield from stage(
+        "write", 0.1, (record_slide, job, grid, blocks, len(rows)), *painting
+    )
     run["blocks"] = {"total": len(blocks), "resumed": len(blocks) - len(plan.unfinished)}
     return run | {"seconds": {name: round(spent_s, 3) for name, spent_s in seconds.items()}}
 

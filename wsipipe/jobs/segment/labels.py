@@ -77,8 +77,8 @@ def paint_shards(job: SlideJob, grid: Grid, shards: Sequence[Shard]) -> None:
 
     @lru_cache(maxsize=12)
     def read(stored: StoredBlock) -> tuple[Masks, np.ndarray, np.ndarray]:
-        masks, ids, *_ = read_numbered(job, stored)
-        return masks, ids, masks.boxes().T
+        block = read_numbered(job, stored)
+        return block.masks, block.ids, block.arrays["boxes"]
 
     def chunks(shard: Shard) -> Iterator[tuple[tuple[int, int], np.ndarray]]:
         canvas, across = np.empty((CHUNK_PX, CHUNK_PX), np.uint32), SHARD_PX // CHUNK_PX
@@ -88,11 +88,17 @@ def paint_shards(job: SlideJob, grid: Grid, shards: Sequence[Shard]) -> None:
                 continue
             box = Box(row, column, row + 1, column + 1).scaled(CHUNK_PX)
             fine = box.scaled(2**shard.level)
-            canvas.fill(0)
-            for masks, ids, (_, left, _, right) in map(read, blocks):
+            is_blank = True
+            for masks, ids, (top, left, bottom, right) in map(read, blocks):
                 in_reach = (right > fine.left) & (left < fine.right)
-                masks.paint(canvas, box, ids * in_reach, level=shard.level)
-            yield (row % across, column % across), canvas
+                in_reach &= (bottom > fine.top) & (top < fine.bottom)
+                if in_reach.any():
+                    if is_blank:
+                        canvas.fill(0)
+                    masks.paint(canvas, box, ids * in_reach, level=shard.level)
+                    is_blank = False
+            if not is_blank:
+                yield (row % across, column % across), canvas
 
     for shard in shards:
         ngff.write_label_shard(

@@ -10,7 +10,7 @@ from wsipipe.nuclei.cytoplasm import ring_density
 from wsipipe.nuclei.grid import Grid
 from wsipipe.nuclei.masks import Found, Masks
 from wsipipe.nuclei.measure import mean_density
-from wsipipe.results.nuclei_table import nuclei_rows, numbered_rows
+from wsipipe.results.nuclei_table import finished_rows, measured_rows
 from wsipipe.slides.colour.profile import Colour
 
 
@@ -32,7 +32,7 @@ def block_rows(found: Found, rgb: np.ndarray, window: Box, grid: Grid, colour: C
         "cell_type": np.full(len(found.masks), ""),
         "cell_type_probability": np.ma.masked_invalid(unknown),
     }
-    return nuclei_rows(found.masks, grid, columns | found.columns)
+    return measured_rows(columns | found.columns)
 
 
 def no_rows(grid: Grid, model: ModelChoice) -> pa.Table:
@@ -41,4 +41,4 @@ def no_rows(grid: Grid, model: ModelChoice) -> pa.Table:
     columns = {"features": np.zeros((0, FEATURES), np.float32)} if model.cell_types else {}
     pixel = np.zeros((1, 1, 3), np.uint8)
     rows = block_rows(Found(masks, columns), pixel, Box(0, 0, 1, 1), grid, Colour())
-    return numbered_rows(rows, ids.astype(np.uint32), ids.astype(bool))
+    return finished_rows(rows, masks, ids.astype(np.uint32), ids.astype(bool), grid)

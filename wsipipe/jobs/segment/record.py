@@ -1,12 +1,10 @@
 """Writes a slide's table, tissue map and pictures, and makes its run.json."""
 
 import platform
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cache
 from importlib.metadata import distributions
-from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -14,47 +12,19 @@ import numpy as np
 from wsipipe import __version__
 from wsipipe.errors import SlideError
 from wsipipe.files.storage import redacted, write_json
-from wsipipe.jobs.segment.measure import no_rows
 from wsipipe.jobs.segment.plan import planned_search, planned_tissue
-from wsipipe.jobs.segment.stitch import read_numbered
+from wsipipe.jobs.segment.table import write_table
 from wsipipe.jobs.segment.work import Arrays, SlideJob, StoredBlock
 from wsipipe.nuclei.focus import blurred_cells, focus_cell_px
 from wsipipe.nuclei.grid import Grid
-from wsipipe.results.layout import FORMAT_VERSION, NUCLEI, RUN
-from wsipipe.results.nuclei_table import nuclei_writer
+from wsipipe.results.layout import FORMAT_VERSION, RUN
 from wsipipe.results.report.slide_pictures import draw_slide_pictures
-from wsipipe.results.summary import cell_type_columns, cells_of, count_cell_types, summarise
+from wsipipe.results.summary import cell_type_columns, cells_of, summarise
 from wsipipe.results.tissue_map import BLURRED, FOLDED, LOST, PEN, SHARP, TissueMap
 from wsipipe.slides.tissue.find import Tissue
 
 _LIBRARIES = ("distributed", "numba", "numpy", "openvino", "tifffile", "torch", "zarr")
-_SUMMARISED = ("x", "y", "area_um2", "truncated")
 _NOTABLE_UPSAMPLING = 1.1
-
-Gathered = dict[str, list[np.ndarray]]
-
-
-def _write_table(
-    job: SlideJob, grid: Grid, blocks: Sequence[StoredBlock]
-) -> tuple[Gathered, Counter[str]]:
-    """Stream the blocks into the table. Returns what the summary needs, and each type's count."""
-    gathered: Gathered = defaultdict(list)
-    cell_types = Counter(dict.fromkeys(job.model.cell_types, 0))
-    numbered = (read_numbered(job, stored) for stored in blocks)
-    with_rows = ((block, block.rows(job).combine_chunks()) for block in numbered)
-    first = list(islice(with_rows, 1))  # its columns are those of the whole table
-    schema = (first[0][1] if first else no_rows(grid, job.model)).schema
-    with nuclei_writer(job.staged / NUCLEI, schema) as writer:
-        for block, rows in chain(first, with_rows):
-            for name in ("focus", "lost_px", "lost_cells", "precision"):
-                gathered[name].append(block.arrays[name])
-            if block.ids.any():
-                writer.write_table(rows)
-                cell_types.update(count_cell_types(rows))
-                gathered["truncated"].append(block.truncated[block.ids > 0])
-                for name in _SUMMARISED[:-1]:
-                    gathered[name].append(np.from_dlpack(rows[name].chunk(0)).astype(np.float32))
-    return gathered, cell_types
 
 
 def _with_ground_of(nuclei: Arrays, tissue: Tissue) -> Tissue:
@@ -63,18 +33,16 @@ def _with_ground_of(nuclei: Arrays, tissue: Tissue) -> Tissue:
     return tissue.with_ground_of(has_nucleus)
 
 
-def _tissue_codes(tissue: Tissue, grid: Grid, gathered: Gathered) -> np.ndarray:
+def _tissue_codes(tissue: Tissue, grid: Grid, gathered: Arrays) -> np.ndarray:
     codes = tissue.mask.view(np.uint8) * np.uint8(SHARP)
     cell_px = focus_cell_px(grid.slide_mpp * grid.downsample)
-    sums = np.concatenate([np.empty((0, 5), np.int64), *gathered["focus"]])
-    blurred = blurred_cells(sums, grid.box.resampled(1 / cell_px).shape)
+    blurred = blurred_cells(gathered["focus"], grid.box.resampled(1 / cell_px).shape)
     scale = tissue.downsample / grid.downsample / cell_px
     rows, columns = ((np.arange(cells) * scale).astype(int) for cells in codes.shape)
     codes[tissue.mask & blurred[rows][:, columns]] = BLURRED
     codes[tissue.folded] = FOLDED  # a fold is often blurred too, as it lies above the focal plane
     codes[tissue.under_pen] = PEN
-    for cells in gathered["lost_cells"]:
-        codes.flat[cells] = LOST
+    codes.flat[gathered["lost_cells"]] = LOST
     return codes
 
 
@@ -84,20 +52,21 @@ def _versions() -> dict[str, str]:
     return ours | {name: d.version for name in _LIBRARIES for d in distributions(name=name)}
 
 
-def record_slide(job: SlideJob, grid: Grid, blocks: Sequence[StoredBlock]) -> dict[str, Any]:
+def record_slide(
+    job: SlideJob, grid: Grid, blocks: Sequence[StoredBlock], table_parts: int
+) -> dict[str, Any]:
     slide, (tissue, thumbnail) = job.slide(), planned_tissue(job)
     searched, colour = planned_search(job)
-    gathered, counts = _write_table(job, grid, blocks)
+    gathered, counts, precisions = write_table(job, grid, blocks, table_parts)
     # A function's types come in the order of the blocks, which must not show in the results.
     cell_types = {name: counts[name] for name in job.model.cell_types or sorted(counts)}
-    nuclei = {name: np.concatenate([np.empty(0, "f4"), *gathered[name]]) for name in _SUMMARISED}
-    codes = _tissue_codes(_with_ground_of(nuclei, tissue), grid, gathered)
+    codes = _tissue_codes(_with_ground_of(gathered, tissue), grid, gathered)
     shape, roi = (grid.height_px, grid.width_px), searched.roi
     tissue_map = TissueMap(codes, tissue.downsample, shape, grid.slide_mpp, roi)
-    lost_mm2 = int(sum(gathered["lost_px"])) * (grid.slide_mpp * grid.downsample / 1000) ** 2
+    lost_mm2 = int(gathered["lost_px"].sum()) * (grid.slide_mpp * grid.downsample / 1000) ** 2
     if lost_mm2 and not tissue_map.analysed.any():
         raise SlideError(f"{slide}: all its tissue is damaged. Copy the slide again.")
-    row, remarks = summarise(nuclei, tissue_map, grid, lost_mm2)
+    row, remarks = summarise(gathered, tissue_map, grid, lost_mm2)
     row |= {"stain": colour.stain} | cell_type_columns(cell_types)
     if grid.downsample * _NOTABLE_UPSAMPLING < 1:
         remarks.append(f"Upsampled {1 / grid.downsample:.2f} times, so small nuclei may be missed.")
@@ -111,7 +80,7 @@ def record_slide(job: SlideJob, grid: Grid, blocks: Sequence[StoredBlock]) -> di
         "settings": job.settings.model_dump() | {"roi": job.roi and redacted(job.roi)},
         "model": {"name": job.model.name, "sha256": job.model.sha256, "cell_types": [*cell_types]},
         "colour": colour._asdict(),
-        "precision": sorted({text.tobytes().decode() for text in gathered["precision"]}),
+        "precision": sorted(precisions),
         "grid": asdict(grid),
         "label_downsample": grid.label_downsample,
         "tissue_downsample": tissue.downsample,
@@ -121,5 +90,5 @@ def record_slide(job: SlideJob, grid: Grid, blocks: Sequence[StoredBlock]) -> di
     }
     tissue_map.write(job.staged)
     write_json(job.staged / RUN, run)
-    draw_slide_pictures(job.staged, slide, thumbnail)
+    draw_slide_pictures(job.staged, slide, thumbnail, gathered)
     return run

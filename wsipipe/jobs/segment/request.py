@@ -69,7 +69,8 @@ class Request:
     @property
     def needs(self) -> Needs:
         files = (self.model.source,) if isinstance(self.model.source, UPath) else ()
-        modules = ("wsipipe.jobs.segment.graph",)
+        # Numba would load the second in each worker, at its first kernel.
+        modules = ("wsipipe.jobs.segment.graph", "numba.np.arraymath")
         return Needs(readable=files, device=self.settings.device, modules=modules)
 
     def _roi_of(self, slide: SlideInput) -> UPath | None:

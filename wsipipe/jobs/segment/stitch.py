@@ -12,7 +12,7 @@ from wsipipe.jobs.segment.work import Arrays, Plan, SlideJob, StoredBlock, read_
 from wsipipe.nuclei.grid import Grid
 from wsipipe.nuclei.masks import Masks
 from wsipipe.nuclei.stitching import split_key
-from wsipipe.results.nuclei_table import numbered_rows, outlined_again
+from wsipipe.results.nuclei_table import finished_rows
 
 Neighbourhood = tuple[StoredBlock, list[StoredBlock]]
 
@@ -48,7 +48,7 @@ def number_nuclei(job: SlideJob, plan: Plan, parts: int) -> list[StoredBlock]:
     for number in np.unique(split_key(numbering["trims"][:, 0])[0]).tolist():
         masks = seams.trimmed(number, numbering, lambda number: read(number)[0])
         assert masks is not None
-        rows = outlined_again(final[number].read_rows(job), masks, plan.grid)
+        rows = final[number].read_rows(job)
         final[number] = StoredBlock(final[number].block, job.scratch.name, ".trimmed")
         final[number].write(job, masks, rows, read(number)[1])
     return final
@@ -63,9 +63,9 @@ class NumberedBlock(NamedTuple):
     arrays: Arrays
     stored: StoredBlock
 
-    def rows(self, job: SlideJob) -> pa.Table:
+    def rows(self, job: SlideJob, grid: Grid) -> pa.Table:
         """The table's rows for the nuclei that this block keeps."""
-        return numbered_rows(self.stored.read_rows(job), self.ids, self.truncated)
+        return finished_rows(self.stored.read_rows(job), self.masks, self.ids, self.truncated, grid)
 
 
 @lru_cache(maxsize=2)

@@ -98,7 +98,8 @@ class StoredBlock(NamedTuple):
         with pa.ipc.new_stream(sink := pa.BufferOutputStream(), rows.schema) as stream:
             stream.write_table(rows)
         write_arrays(self._rows_path(job), {"arrow": np.frombuffer(sink.getvalue(), np.uint8)})
-        write_arrays(self.path(job), arrays | {"starts": masks.starts, "runs": masks.runs})
+        own = {"starts": masks.starts, "runs": masks.runs, "boxes": masks.boxes().T}
+        write_arrays(self.path(job), arrays | own)
 
 
 class Plan(NamedTuple):

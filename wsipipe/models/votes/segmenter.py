@@ -32,6 +32,7 @@ class VoteThresholds(Settings):
     min_confidence: float = Field(default=0.6, ge=0, le=1)
     min_area_um2: NonNegativeFloat = 2
     size_power: float = Field(default=0.2, ge=0, le=1)
+    doubt: float = Field(default=0, ge=0, le=10)
 
 
 class Engine(Protocol):
@@ -91,7 +92,11 @@ class VoteSegmenter:
         limits = self.thresholds
         min_area_px = limits.min_area_um2 / self.pixel_um2
         found = instances_from_votes(
-            maps, foreground=limits.foreground, min_area_px=min_area_px, upscale=upscale
+            maps,
+            foreground=limits.foreground,
+            min_area_px=min_area_px,
+            upscale=upscale,
+            doubt=limits.doubt,
         )
         # Small objects are less often nuclei than the network believes.
         size = found.masks.areas_px() / (_WHOLE_AREA_UM2 / self.pixel_um2 * upscale**2)

@@ -1,6 +1,7 @@
 """The pictures of one slide in the report, drawn from its stored results."""
 
 import math
+from collections.abc import Mapping
 
 import cv2
 import numpy as np
@@ -31,14 +32,17 @@ _FAULT_COLOURS = {
 }
 
 
-def draw_slide_pictures(folder: UPath, slide: Slide, thumbnail: np.ndarray) -> None:
-    """Draw the pictures of a folder of results. Sizes and crops need at least one nucleus."""
+def draw_slide_pictures(
+    folder: UPath, slide: Slide, thumbnail: np.ndarray, nuclei: Mapping[str, np.ndarray]
+) -> None:
+    """Draw the pictures of a folder of results. Sizes and crops need at least one nucleus.
+
+    `nuclei` holds the table's x, y, area_um2, confidence and solidity.
+    """
     result, pictures = SlideResult(folder), folder / layout.PICTURES
     tissue = TissueMap.read(folder, result.run)
-    x, y, area_um2, confidence, solidity = result.arrays(
-        "x", "y", "area_um2", "confidence", "solidity"
-    )
-    places = np.column_stack([x / result.width, y / result.height])
+    area_um2, confidence, solidity = nuclei["area_um2"], nuclei["confidence"], nuclei["solidity"]
+    places = np.column_stack([nuclei["x"] / result.width, nuclei["y"] / result.height])
     crops = []
     if len(places):
         trust = solidity if np.isnan(confidence).any() else confidence
@@ -81,8 +85,11 @@ def _totals(
     places: np.ndarray, shape: tuple[int, int], weights: np.ndarray | None = None
 ) -> np.ndarray:
     """Sum over each cell of a grid. Places are (x, y) as shares of the slide's sides."""
-    columns, rows = (places * shape[::-1]).astype(np.intp).T
-    cells = np.ravel_multi_index((rows, columns), shape, mode="clip")
+    rows, columns = (
+        (places[:, axis] * side).astype(np.int32).clip(0, side - 1)
+        for axis, side in zip((1, 0), shape, strict=True)
+    )
+    cells = rows * shape[1] + columns
     return np.bincount(cells, weights, math.prod(shape)).reshape(shape).astype(np.float32)
 
 

@@ -43,8 +43,7 @@ def slide_glass(slide: Slide, overview: Overview) -> Glass:
 
 def balanced(rgb: np.ndarray, glass: Glass) -> np.ndarray:
     """A copy of uint8 RGB as it would look under a white lamp, with the glass at 255."""
-    table = np.arange(256)[:, None] * (255 / np.asarray(glass))
-    return cv2.LUT(rgb, table.round().clip(max=255).astype(np.uint8)[None])
+    return cv2.transform(rgb, np.diag(255 / np.asarray(glass)))
 
 
 def _wide_glass(overview: Overview, in_regions: np.ndarray) -> np.ndarray | None:

@@ -21,7 +21,7 @@ BAND_ROWS = 32
 
 _BEYOND_THE_FILE = -1
 _SAMPLED_SEGMENTS = 16
-_RECENT_BYTES = 32 << 20
+_RECENT_BYTES = 16 << 20
 _OVERLAP_PX = 64  # about what the blocks of `segment` share with their neighbours
 _STAIN_CHROMA = 20
 _STAIN_CONTRAST = 25

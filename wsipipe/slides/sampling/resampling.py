@@ -11,8 +11,7 @@ import cv2
 import numpy as np
 
 _WEIGHT_BITS = 14
-_GROUP_ROWS = 8
-_GROUPS_IN_STRIP = 8
+_STRIP_ROWS = 64
 
 
 class Taps(NamedTuple):
@@ -62,36 +61,16 @@ def resampled(rgb: np.ndarray, down: Taps, across: Taps) -> np.ndarray:
     It works in strips that fit the processor's cache. Each is mixed down its rows, transposed,
     mixed again and transposed back.
     """
+    from wsipipe.slides.sampling.mixing import mixed_rows  # Numba is slow to import
+
     result = np.empty((len(down.rows), len(across.rows), 3), np.uint8)
-    (rows, row_weights), columns = _as_matrices(down), _as_matrices(across)
-    for first in range(0, len(rows), _GROUPS_IN_STRIP):
-        groups = slice(first, first + _GROUPS_IN_STRIP)
-        target = result[groups.start * _GROUP_ROWS : groups.stop * _GROUP_ROWS]
-        strip = _mixed(rgb, rows[groups], row_weights[groups])[: len(target)]
-        cv2.transpose(_mixed(cv2.transpose(strip), *columns)[: target.shape[1]], target)
+    rgb = np.ascontiguousarray(rgb)
+    rows, columns = (taps.rows - taps.span[0] for taps in (down, across))
+    for first in range(0, len(rows), _STRIP_ROWS):
+        own = slice(first, first + _STRIP_ROWS)
+        strip = cv2.transpose(mixed_rows(rgb, rows[own], down.weights[own], _WEIGHT_BITS))
+        cv2.transpose(mixed_rows(strip, columns, across.weights, _WEIGHT_BITS), result[own])
     return result
-
-
-def _as_matrices(taps: Taps) -> tuple[np.ndarray, np.ndarray]:
-    """For each group of new rows: the old rows that it draws on, and the matrix that mixes them."""
-    filler = (0, -len(taps.rows) % _GROUP_ROWS), (0, 0)
-    shape = -1, _GROUP_ROWS, taps.rows.shape[1]
-    rows = np.pad(taps.rows - taps.span[0], filler, "edge").reshape(shape)
-    weights = np.pad(taps.weights, filler).reshape(shape) / 2**_WEIGHT_BITS
-    first = rows[:, :1, 0]
-    places = rows - first[..., None]
-    matrices = np.zeros((len(rows), _GROUP_ROWS, places.max() + 1), np.float32)
-    # Taps beyond the image's edge all fall on its last row, so their weights add up.
-    np.add.at(matrices, (*np.indices(rows.shape, sparse=True)[:2], places), weights)
-    return np.minimum(first + np.arange(matrices.shape[2]), rows.max()), matrices
-
-
-def _mixed(rgb: np.ndarray, rows: np.ndarray, matrices: np.ndarray) -> np.ndarray:
-    """8-bit values times 14-bit weights are exact in float32, in whatever order they are added."""
-    sums = matrices @ rgb[rows].reshape(*rows.shape, -1).astype(np.float32)
-    sums = sums.reshape(-1, sums.shape[2])
-    cv2.threshold(sums, 0, 0, cv2.THRESH_TOZERO, sums)
-    return cv2.convertScaleAbs(sums).reshape(len(sums), -1, 3)
 
 
 def touched(mask: np.ndarray, down: Taps, across: Taps) -> np.ndarray:

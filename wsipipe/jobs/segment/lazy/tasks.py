@@ -18,7 +18,7 @@ from wsipipe.jobs.segment.work import Arrays, SegmentSettings
 from wsipipe.models.choice import ModelChoice
 from wsipipe.nuclei.grid import Block, Grid
 from wsipipe.nuclei.masks import Masks
-from wsipipe.results.nuclei_table import numbered_rows, outlined_again
+from wsipipe.results.nuclei_table import finished_rows
 from wsipipe.slides.colour.profile import Colour
 from wsipipe.slides.slide import Slide
 
@@ -62,7 +62,6 @@ class Numbered(NamedTuple):
     masks: PackedMasks
     ids: np.ndarray
     truncated: np.ndarray
-    is_trimmed: bool
 
 
 def as_slide(pixels: Any, mpp: float | None, coarser: dict[int, Any] | None = None) -> Slide:
@@ -136,7 +135,7 @@ def number(
     near = {each.number: each for each in (own, *around) if each}
     trimmed = seams.trimmed(own.number, numbering, cache(lambda other: near[other].unpacked()))
     final = PackedMasks.of(own.number, trimmed) if trimmed else own
-    return Numbered(final, *seams.ids_of(own.number, len(own.starts) - 1, numbering), bool(trimmed))
+    return Numbered(final, *seams.ids_of(own.number, len(own.starts) - 1, numbering))
 
 
 def paint(blocks: Sequence[Numbered | None], box: Box, grid: Grid) -> np.ndarray:
@@ -155,9 +154,7 @@ def paint(blocks: Sequence[Numbered | None], box: Box, grid: Grid) -> np.ndarray
 def table_rows(rows: pa.Table, block: Numbered | None, grid: Grid) -> pa.Table | None:
     if block is None:
         return None
-    if block.is_trimmed:
-        rows = outlined_again(rows, block.masks.unpacked(), grid)
-    return numbered_rows(rows, block.ids, block.truncated)
+    return finished_rows(rows, block.masks.unpacked(), block.ids, block.truncated, grid)
 
 
 def table(parts: Sequence[pa.Table | None], grid: Grid, model: ModelChoice) -> pa.Table:

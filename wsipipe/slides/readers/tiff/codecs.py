@@ -36,7 +36,7 @@ class TiffCodec:
         self._decode_by_tifffile = page.decode
         self._is_ycbcr = holds_ycbcr or page.photometric == PHOTOMETRIC.YCBCR
         self._is_jpeg_2000 = page.compression in _JPEG_2000 and page.bitspersample == 8
-        self.is_slow = page.compression in _JPEG_2000
+        self.is_slow = page.compression in (*_JPEG, *_JPEG_2000)
         self._jpeg = None
         if page.compression in _JPEG and page.bitspersample == 8 and not page.extrasamples:
             self._jpeg = JpegTiles(
