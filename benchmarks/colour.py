@@ -1,13 +1,13 @@
 """Whether tissue, counts and DAB indices hold under any lamp and on paler slides.
 
     WSIPIPE_DATA=DATA python benchmarks/colour.py stains | fields | glass
-    WSIPIPE_DATA=DATA python benchmarks/colour.py areas | counts  SLIDE... [--side-mm 2]
+    WSIPIPE_DATA=DATA python benchmarks/colour.py slides SLIDE... [--share 0.2]
 
 stains  how often `stain` is right on the single images of the data
 fields  the DAB fields under each lamp
 glass   the cost of a section on much dusty glass, over its cost alone
-areas   each whole slide's tissue area and stain, paler and under each lamp
-counts  a square of each slide, half of it tissue, segmented paler and under each lamp
+slides  whole slides, as they are, paler and under each lamp. Colour and tissue are measured on
+        all of each, and nuclei are counted in an evenly spread --share of its squares
 """
 
 import argparse
@@ -16,6 +16,7 @@ import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -27,10 +28,13 @@ import tifffile
 from scipy.spatial import KDTree
 
 from wsipipe import Compute, Slide, segment
+from wsipipe.engine.memory import keep_freed_memory
 from wsipipe.geometry import Box
-from wsipipe.jobs.segment.survey import Survey, survey_slide
+from wsipipe.jobs.segment.find import find_in_block
+from wsipipe.jobs.segment.survey import Searched, Survey, survey_slide
 from wsipipe.jobs.segment.work import SegmentSettings
 from wsipipe.models.choice import choose_model
+from wsipipe.nuclei.grid import Block
 from wsipipe.slides.colour.glass import Glass
 from wsipipe.slides.sampling.resampling import shrunk
 from wsipipe.slides.slide import Pixels
@@ -40,6 +44,7 @@ LAMPS = ((1, 0.92, 0.97), (1, 0.93, 0.78), (0.82, 0.9, 1), (0.7, 0.7, 0.7))
 LEVELS = np.arange(256.0)[:, None]
 MODEL = choose_model("default", "cpu", "auto")
 DAB_THRESHOLD = 0.2
+SAMPLED_BLOCK_PX, GOLDEN_RATIO = 1024, 0.618034
 DUST_UM = 50
 """A missed object with fewer than two others this near is taken for dust."""
 
@@ -61,23 +66,24 @@ class Recoloured(Slide):
         return Pixels(cv2.LUT(rgb, self.table), lost)
 
 
-def surveyed(path: Path, table: np.ndarray | None = None, mpp: float | None = None) -> Survey:
-    slide = Recoloured.open(path, force_mpp=mpp)
-    slide.table = lamp_table((1, 1, 1)) if table is None else table
-    return survey_slide(slide, MODEL, SegmentSettings())
+def recoloured(path: Path, table: np.ndarray | None = None) -> Slide:
+    if table is None:
+        return Slide.open(path)
+    slide = Recoloured.open(path)
+    slide.table = table
+    return slide
 
 
-def segmented(rgb: np.ndarray, mpp: float, **options: Any) -> dict[str, Any]:
-    """The row of `segment` on a pyramidal TIFF, with its CPU time, centres and DAB index."""
+def segmented(rgb: np.ndarray, mpp: float) -> dict[str, Any]:
+    """The row of `segment` on a pyramidal TIFF, with its CPU time and DAB index."""
     with TemporaryDirectory() as folder:
         with tifffile.TiffWriter(path := Path(folder, "a.tif")) as tiff:
             for by in (1, 4, 16):
                 tiff.write(shrunk(rgb, by), tile=(256, 256), subfiletype=int(by > 1), metadata=None)
         started_s, out = time.process_time(), Path(folder, "out")
-        (row,) = segment(path, out, force_mpp=mpp, compute=Compute(workers=0), **options)
+        (row,) = segment(path, out, force_mpp=mpp, compute=Compute(workers=0))
         row["cpu_s"] = time.process_time() - started_s
-        table = pq.read_table(out / "a/nuclei.parquet", columns=["x", "y", "dab_od"])
-    row["centres_um"] = np.column_stack([table["x"], table["y"]]) * mpp
+        table = pq.read_table(out / "a/nuclei.parquet", columns=["dab_od"])
     row["index"] = 100 * np.sum(table["dab_od"].to_numpy() >= DAB_THRESHOLD) / max(1, len(table))
     return row
 
@@ -105,7 +111,8 @@ def stains() -> None:
     for folder, path, row in listed:
         name = row.get("stain", "DAB" if folder == "ihc" else "H&E")
         true = "he" if "H&E" in name else "other" if name in ("PAS", "silver") else "dab"
-        if (found := surveyed(path, mpp=float(row["mpp"])).colour.stain) != true:
+        slide = Slide.open(path, force_mpp=float(row["mpp"]))
+        if (found := survey_slide(slide, MODEL, SegmentSettings()).colour.stain) != true:
             wrong[f"{row.get('set', row['group'])} as {found}"] += 1
     print(f"right for {1 - wrong.total() / len(listed):.1%} of {len(listed)}; wrong: {dict(wrong)}")
 
@@ -145,60 +152,67 @@ def glass() -> None:
         )
 
 
-def areas(path: Path) -> None:
-    plain = surveyed(path)
-    pale, *lit = (
-        surveyed(path, t) for t in (pale_table(plain.colour.glass), *map(lamp_table, LAMPS))
-    )
-    shifts = " ".join(f"{each.tissue_mm2 / plain.tissue_mm2 - 1:+.1%}" for each in lit)
-    kinds = "/".join(sorted({each.colour.stain for each in (plain, pale, *lit)}))
-    sizes = f"{plain.tissue_mm2:.2f} mm², pale {pale.tissue_mm2:.2f}"
-    print(f"{path.stem}: {kinds}, {sizes}, lamps {shifts}")
+def sampled_nuclei(slide: Slide, survey: Survey, blocks: list[Block]) -> np.ndarray:
+    """Rows of x, y and dab_od for all that the model finds in the blocks' cores."""
+    grid, rows = survey.grid, [np.empty((0, 3))]
+    everywhere = Searched(np.ones_like(survey.searched.cells), survey.searched.downsample, None)
+    for block in blocks:
+        found = find_in_block(slide, block, grid, everywhere, survey.colour, MODEL.load())
+        xy = found.masks.centres_px() / grid.upscale
+        in_core = ((xy >= block.core[1::-1]) & (xy < block.core[:1:-1])).all(axis=1)
+        rows.append(np.column_stack([xy * grid.downsample, found.rows["dab_od"]])[in_core])
+    return np.concatenate(rows)
 
 
-def missed(rgb: np.ndarray, mpp: float) -> tuple[dict[str, Any], str]:
-    """The default's row, and how much of what `find_tissue=False` finds it lacks."""
-    default, whole = segmented(rgb, mpp), segmented(rgb, mpp, find_tissue=False)
-    lacking = whole["centres_um"][KDTree(default["centres_um"]).query(whole["centres_um"])[0] > 3]
-    grouped = np.sum(KDTree(lacking).query_ball_point(lacking, DUST_UM, return_length=True) >= 3)
-    share = 1 - default["nuclei"] / whole["nuclei"]
+def lacking(survey: Survey, nuclei: np.ndarray) -> str:
+    """The share of the nuclei that lie where the default doesn't search."""
+    places_um = nuclei[~survey.searched.holds(nuclei[:, :2]), :2] * survey.grid.slide_mpp
+    near = KDTree(places_um).query_ball_point(places_um, DUST_UM, return_length=True)
     return (
-        default,
-        f"{default['nuclei']} lacks {share:.1%} ({grouped / whole['nuclei']:.1%} not dust)",
+        f"lacks {len(places_um) / len(nuclei):.1%} ({np.sum(near >= 3) / len(nuclei):.1%} not dust)"
     )
 
 
-def counts(path: Path, side_mm: float) -> None:
-    plain, slide = surveyed(path), Slide.open(path)
-    cell_px, grid = plain.tissue.downsample / plain.grid.downsample, plain.grid
-    mpp = grid.slide_mpp * grid.downsample
-    side = round(side_mm * 1000 / mpp / cell_px)
-    mask = plain.tissue.mask.astype(np.float32)
-    share = cv2.blur(mask, (side, side), borderType=cv2.BORDER_CONSTANT, anchor=(0, 0))
-    share = share[: max(1, mask.shape[0] - side), : max(1, mask.shape[1] - side)]
-    top, left = divmod(int(np.abs(share - 0.5).argmin()), share.shape[1])
-    square = Box(top, left, top + side, left + side).resampled(cell_px)
-    rgb = slide.read_intact(
-        square.clipped(Box(0, 0, *slide.shape_at(grid.downsample))), grid.downsample
+def whole_slide(path: Path, share: float) -> None:
+    slide = recoloured(path)
+    plain = survey_slide(slide, MODEL, SegmentSettings())
+    grid = replace(plain.grid, block_px=SAMPLED_BLOCK_PX)
+    every = grid.blocks(np.ones_like(plain.searched.cells), plain.searched.downsample)
+    blocks = [block for block in every if block.number * GOLDEN_RATIO % 1 < share]
+
+    def figures(survey: Survey, nuclei: np.ndarray) -> np.ndarray:
+        dab_od = nuclei[survey.searched.holds(nuclei[:, :2]), 2]
+        return np.array([survey.tissue_mm2, len(dab_od), 100 * np.mean(dab_od >= DAB_THRESHOLD)])
+
+    nuclei = sampled_nuclei(slide, plain, blocks)
+    usual, kinds, shifts = figures(plain, nuclei), {plain.colour.stain}, []
+    text = f"{usual[0]:.1f} mm², {usual[1]:.0f} nuclei sampled, {lacking(plain, nuclei)}"
+    for table in map(lamp_table, LAMPS):
+        lit = survey_slide(slide := recoloured(path, table), MODEL, SegmentSettings())
+        searched = {b[1:3] for b in grid.blocks(lit.searched.cells, lit.searched.downsample)}
+        own = figures(lit, sampled_nuclei(slide, lit, [b for b in blocks if b[1:3] in searched]))
+        shifts.append([*100 * (own[:2] / usual[:2] - 1), own[2] - usual[2]])
+        kinds.add(lit.colour.stain)
+    slide = recoloured(path, pale_table(plain.colour.glass))
+    pale = survey_slide(slide, MODEL, SegmentSettings())
+    text += (
+        f"; pale {pale.tissue_mm2:.1f} mm², {lacking(pale, sampled_nuclei(slide, pale, blocks))}"
     )
-    row, usual = missed(rgb, mpp)
-    _, pale = missed(cv2.LUT(rgb, pale_table(plain.colour.glass)), mpp)
-    area, count, index = np.abs(lamp_shifts(rgb, mpp, row)).max(axis=0)
-    print(f"{path.stem}: {usual}; pale {pale}; lamps {area:.1f}%, {count:.1f}%, {index:.1f} points")
+    area, count, index = np.abs(shifts).max(axis=0)
+    text += f"; lamps move area {area:.1f}%, count {count:.1f}%, index {index:.1f} points"
+    print(f"{path.stem}: {'/'.join(sorted(kinds | {pale.colour.stain}))}, {text}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("measure", choices=["stains", "fields", "glass", "areas", "counts"])
+    parser.add_argument("measure", choices=["stains", "fields", "glass", "slides"])
     parser.add_argument("slides", nargs="*", type=Path)
-    parser.add_argument("--side-mm", type=float, default=2)
+    parser.add_argument("--share", type=float, default=0.2)
     arguments = parser.parse_intermixed_args()
-    if arguments.measure == "areas":
+    keep_freed_memory()
+    if arguments.measure == "slides":
         for path in arguments.slides:
-            areas(path)
-    elif arguments.measure == "counts":
-        for path in arguments.slides:
-            counts(path, arguments.side_mm)
+            whole_slide(path, arguments.share)
     else:
         {"stains": stains, "fields": fields, "glass": glass}[arguments.measure]()
 

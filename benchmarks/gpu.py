@@ -9,50 +9,19 @@ Exits with 1 unless the counts agree within 0.5% and 98% of the nuclei match at 
 
 import argparse
 import json
-import math
 import subprocess
 import sys
 import tempfile
 import time
-from itertools import product
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
 import pyarrow.parquet as pq
 import shapely
-import tifffile
+from drawn_slide import write_slide
 
-from wsipipe.slides.sampling.resampling import shrunk
-from wsipipe.slides.synthetic import draw_tissue
-
-MPP, PATCH_PX, TILE_PX = 0.25, 2048, 256
 TARGET_S_PER_MM2 = {"default": 0.03, "accurate": 0.05}
 """On one H100 with 16 cores."""
-
-
-def write_slide(path: Path, mm2: float) -> None:
-    """One patch, repeated, so that a large slide is quick to make."""
-    across = math.ceil(math.sqrt(mm2) * 1000 / MPP / PATCH_PX)
-    patch = draw_tissue((PATCH_PX, PATCH_PX), MPP, 0)[0]
-    with tifffile.TiffWriter(path, bigtiff=True) as tiff:
-        for downsample in (1, 8):
-            pixels, period = shrunk(patch, downsample), PATCH_PX // downsample // TILE_PX
-            tiles = pixels.reshape(period, TILE_PX, period, TILE_PX, 3).swapaxes(1, 2)
-            jpegs = [[imagecodecs.jpeg8_encode(t.copy(), level=90) for t in row] for row in tiles]
-            places = product(range(across * period), repeat=2)
-            tiff.write(
-                (jpegs[row % period][column % period] for row, column in places),
-                shape=(across * period * TILE_PX,) * 2 + (3,),
-                dtype=np.uint8,
-                tile=(TILE_PX, TILE_PX),
-                photometric="rgb",
-                compression="jpeg",
-                resolution=(1e4 / MPP / downsample,) * 2,
-                resolutionunit="centimeter",
-                subfiletype=int(downsample > 1),
-                metadata=None,
-            )
 
 
 def timed_run(

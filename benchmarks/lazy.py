@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gpu import write_slide
+from drawn_slide import write_slide
 
 import wsipipe
 

@@ -1,4 +1,4 @@
-# A model from only data that allows commercial use, and no weights from elsewhere. It is not shipped.
+# The shipped `open` model: only data that allows commercial use, and no weights from elsewhere.
 #   WSIPIPE_DATA=DATA wsipipe train pipelines/open-model.yaml -o runs/open --workers 1
 task: masks
 seed: 0
@@ -36,15 +36,15 @@ data:
 batches:
   size: 10
   side_px: 112
-  stain_strength: 1.2 # With so few labs in the data, the others must be made up.
-  immunostain_share: 0.2
-  ink_share: 0.012
+  stain_strength: 1.1 # With so few labs in the data, the others must be made up.
+  immunostain_share: 0.15
+  ink_share: 0.025
   lone_share: 0.02
-  debris_share: 0.06
-  enlarged_share: 0.02
-  grey_share: 0.025
+  debris_share: 0.035
+  enlarged_share: 0.012
+  grey_share: 0.015
 
 # The network first learns from the masks alone, and then outlines the other images itself.
 masks_first: {steps: 4000, review_every: 4000, rate: 0.005, decay_share: 0.5}
-schedule: {steps: 16000, review_every: 8000, rate: 0.004}
+schedule: {steps: 16000, review_every: 8000, rate: 0.004, decay_share: 0.9}
 thresholds: {foreground: 0.45, size_power: 0.1}

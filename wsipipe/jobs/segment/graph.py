@@ -72,9 +72,9 @@ def _after_plan(job: SlideJob, plan: Plan, planning_s: float, smallest: int) -> 
     yield from stage("table", 0.05, *((write_part, job, grid, *each) for each in enumerate(rows)))
     shards = list_shards(grid, blocks)
     painting = ((paint_shards, job, grid, batch) for batch in _batches(shards, 2 * smallest))
-    run, *_ = yield from stage(
-        "write", 0.1, (record_slide, job, grid, blocks, len(rows)), *painting
-    )
+    recording = _timed, record_slide, job, grid, blocks, len(rows)
+    (run, recording_s), *_ = yield from stage("write", 0.1, recording, *painting)
+    seconds["write: record"] += recording_s
     run["blocks"] = {"total": len(blocks), "resumed": len(blocks) - len(plan.unfinished)}
     return run | {"seconds": {name: round(spent_s, 3) for name, spent_s in seconds.items()}}
 
