@@ -137,6 +137,13 @@ def test_limits_and_dab(out):
     assert "no confidence" in count(out / "whole", min_confidence=0.5).rows[0]["message"]
 
 
+def test_the_commands_limits_reach_the_table(out, tmp_path):
+    limits = "--min-area", "50", "--max-area", "900", "--no-report"
+    CliRunner().invoke(app, ["count", str(out / "whole"), "-o", str(tmp_path / "t.csv"), *limits])
+    (row,) = read_rows(tmp_path / "t.csv")
+    assert (int(row["nuclei"]), float(row["max_area_um2"])) == (len(LARGE), 900)
+
+
 @pytest.mark.parametrize(
     "limits",
     [{"min_area_um2": 9, "max_area_um2": 5}, {"min_confidence": 50}, {"dab_threshold": -1}],

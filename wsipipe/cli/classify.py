@@ -5,8 +5,7 @@ from typing import Annotated
 import typer
 
 from wsipipe.cli import options
-from wsipipe.cli.options import Cluster, Dashboard, Workers
-from wsipipe.cli.results import Results
+from wsipipe.cli.options import Cluster, Dashboard, Results, Workers
 
 commands = typer.Typer()
 

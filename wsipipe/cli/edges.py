@@ -1,6 +1,6 @@
 """`wsipipe edges`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -22,7 +22,6 @@ def edges(
     """Predict an edge probability map for each image."""
     from wsipipe.jobs.edges import detect_edges
 
-    unchecked_device: Any = device
     compute = options.compute(workers, cluster, dashboard)
-    rows = detect_edges(images, out, model=model, device=unchecked_device, compute=compute)
+    rows = detect_edges(images, out, model=model, device=device, compute=compute)
     options.conclude(rows, out)

@@ -9,6 +9,7 @@ import typer
 from wsipipe.engine.compute import Compute
 from wsipipe.models.engines import devices
 
+Results = Annotated[str, typer.Argument(help="What `segment` wrote, or one slide's folder in it.")]
 Out = Annotated[str, typer.Option("-o", "--out", help="Output folder or URL.")]
 Workers = Annotated[
     int | None,

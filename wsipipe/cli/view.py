@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from wsipipe.cli.results import Results
+from wsipipe.cli.options import Results
 from wsipipe.engine.memory import keep_freed_memory
 
 commands = typer.Typer()
