@@ -9,8 +9,10 @@ from playwright.sync_api import expect
 import wsipipe
 from tests.results.cohort import BLUE, BROWN, HERE
 from tests.slides.samples import write_tiff
+from tests.stored.archive import unpack
 from tests.viewer.study import CENTRES, IS_BROWN, IS_LARGE, MPP, scene, segment
 from wsipipe.results.report.colours import density_colours, grade_colours, type_colour
+from wsipipe.results.report.drawing import GREEN
 from wsipipe.viewer.pictures import TISSUE_LAYERS
 from wsipipe.viewer.server import view
 
@@ -132,3 +134,21 @@ def test_a_moved_slide_keeps_its_outlines_and_is_found_again(tmp_path, new_tab):
         expect(new_tab(viewer).open()["#notices"]).to_contain_text(
             "not the file that was segmented"
         )
+
+
+def test_results_of_release_0_1_0_show_what_they_have_and_explain_the_rest(tmp_path, new_tab):
+    project = unpack(tmp_path)
+    with view(project / "segment", browser=False, slides=project / "slides") as viewer:
+        tab = new_tab(viewer).open()
+        expect(tab["#notices p"]).to_contain_text(["These results are from wsipipe 0.1.0"])
+        expect(tab["#notices p"]).to_have_count(1)
+        expect(tab.value_of("#figures", "Nuclei")).to_have_text("5")
+        assert tab.pixels(GREEN) > 100
+        x, y = wsipipe.open_result(project / "segment/a").arrays("x", "y")
+        expect(tab.click((x[0], y[0])).value_of("#nucleus", "Area, µm²")).to_be_visible()
+        expect(tab["#no-index"]).to_contain_text("The stain was not recorded")
+        tab["#colour-by"].select_option("positivity")
+        expect(tab["#no-index"]).to_have_text("No DAB index: the slide's stain is H&E.")
+        expect(tab.press("Escape", "t")["#teach-hint"]).to_contain_text("Segment it again")
+        expect(tab["#learn"]).to_be_disabled()
+        expect(tab.open("lost")["#notices"]).to_contain_text("Segmenting it failed")

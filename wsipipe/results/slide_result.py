@@ -58,6 +58,7 @@ class SlideResult:
         self.label_downsample: float = self.run["label_downsample"]
         self.manifest_cells: dict[str, str] = {}
         self.source: Source | None = None
+        self.slide_moved_to: Location | None = None
 
     def __repr__(self) -> str:
         status, nuclei = self.summary["status"], self.summary["nuclei"]
@@ -131,7 +132,7 @@ class SlideResult:
         """The slide that was segmented, from where it was then, or from its new `location`."""
         from wsipipe.slides.slide import Slide
 
-        slide = Slide.open(location or self.run["slide"]["path"])
+        slide = Slide.open(location or self.slide_moved_to or self.run["slide"]["path"])
         if (slide.width, slide.height) != (self.width, self.height):
             slide.close()
             raise ResultError(f"{slide}: not the size of {self.name}. Give the right slide.")

@@ -8,11 +8,10 @@ from wsipipe.annotations.areas import Area
 from wsipipe.annotations.classes import is_excluded
 from wsipipe.results.report.colours import as_hex, grade_colours
 from wsipipe.results.rows import Row
-from wsipipe.results.study.counting import hot_spot_outline
-from wsipipe.results.study.hot_spot import DENSEST_SQUARE_UM, densest_square, most_positive_circle
+from wsipipe.results.study.counting import find_hot_spot, hot_spot_outline
 from wsipipe.results.study.options import StudyOptions
 from wsipipe.results.study.regions import frame_of
-from wsipipe.results.study.scoring import UNMEASURED, Compartment, percent
+from wsipipe.results.study.scoring import OVERRULE, Compartment, percent
 from wsipipe.results.study.selection import Selection
 from wsipipe.results.tissue_map import Coverage
 from wsipipe.viewer.colourings import CELL_TYPE
@@ -46,7 +45,7 @@ def count_slide(
 
     counted, whole = count_in(None if excluded.is_empty else frame_of(result) - excluded)
     by_type = np.bincount(nuclei.type_codes[counted] + 1, minlength=len(result.cell_types) + 1)
-    spot = _hot_spot(nuclei, counted)
+    spot = find_hot_spot(nuclei, counted)
     outline = hot_spot_outline(spot, result.mpp)
     return {
         "whole": _listed(whole, len(nuclei.x) - len(counted), spot),
@@ -58,25 +57,10 @@ def count_slide(
         "classes": {
             CELL_TYPE: dict(zip(["(none)", *result.cell_types], by_type.tolist(), strict=True))
         },
-        "hot_spot": {"ring": rings_of(outline)[0], "bounds": outline.bounds} if spot else None,
+        "hot_spot": {"ring": rings_of(outline)[0], "bounds": outline.bounds} if outline else None,
         "dab": None if nuclei.dab_od is None else _slider_counts(nuclei.dab_od[counted]),
         "dab_remark": _for_the_page(nuclei.message),
     }
-
-
-def _hot_spot(nuclei: Selection, counted: np.ndarray) -> Row:
-    mpp = nuclei.result.mpp
-    if nuclei.grades is None:
-        if not len(counted):
-            return {}
-        (x, y), held = densest_square(nuclei.x[counted], nuclei.y[counted], DENSEST_SQUARE_UM / mpp)
-        return {"x": x, "y": y, "nuclei": int(held.sum())}
-    scored = counted[nuclei.grades[counted] != UNMEASURED]
-    is_positive = nuclei.grades[scored] > 0
-    if not (circle := most_positive_circle(nuclei.x[scored], nuclei.y[scored], is_positive, mpp)):
-        return {}
-    index = f"{is_positive[circle.held].mean():.1%} of {circle.held.sum():,}"
-    return {"x": circle.x, "y": circle.y, "radius_um": circle.radius_px * mpp, "index": index}
 
 
 def _listed(whole: Row, excluded: int, spot: Row) -> list[tuple[str, object]]:
@@ -86,9 +70,11 @@ def _listed(whole: Row, excluded: int, spot: Row) -> list[tuple[str, object]]:
         "In exclusions": excluded or None,
         "Tissue, mm²": tissue_mm2,
         "Nuclei per mm²": whole["nuclei"] / tissue_mm2 if tissue_mm2 else None,
-        "In the densest 1 mm²": spot.get("nuclei"),
-        "Hot spot": spot.get("index"),
     }
+    if "positive" in spot:
+        figures["Hot spot"] = f"{spot['positive'] / spot['nuclei']:.1%} of {spot['nuclei']:,}"
+    elif "x" in spot:
+        figures["In the densest 1 mm²"] = spot["nuclei"]
     return [(name, value) for name, value in figures.items() if value is not None]
 
 
@@ -104,7 +90,7 @@ def _slider_counts(dab_od: np.ndarray) -> dict[str, Any]:
 
 
 def _for_the_page(message: str) -> str:
-    """`count` names its own options as the remedy, and the page has a control instead."""
+    """`count` names its own options as the remedy, which the page doesn't have."""
     if "--compartment" in message:
         return "The brown lies around the nuclei, not in them. Score it in the cytoplasm."
-    return message
+    return message.removesuffix(OVERRULE).strip()

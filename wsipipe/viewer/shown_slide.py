@@ -82,6 +82,8 @@ class ShownSlide:
         file_name = source.path.replace("\\", "/").rstrip("/").rpartition("/")[2]
         for path in self._other_places(self.name, file_name):
             if path.exists() and (moved := self._image_at(path, source)).slide:
+                if self._result:  # to score results of 0.1.0, the stain is read off the slide
+                    self._result.slide_moved_to = path
                 return moved
         return Image(None, f"{first.why_missing} {_STILL_SHOWN}" if self._result else "")
 

@@ -38,10 +38,11 @@ class Contents(NamedTuple):
 class SlideCounter:
     """Reads a slide's nuclei once, and then tallies any number of areas.
 
-        SlideCounter(result, StudyOptions(dab_threshold=0.2)).tally(area).figures()
+        counter = SlideCounter(result, StudyOptions(dab_threshold=0.2))
+        counter.tally_of(counter.contents(area)).figures()
 
     Nuclei in `excluded` are no neighbours in the spatial figures, and no part of the whole slide.
-    An area that is passed to `tally` must have had `excluded` cut out of it already.
+    An area that is passed to `contents` must have had `excluded` cut out of it already.
     """
 
     def __init__(
@@ -99,10 +100,6 @@ class SlideCounter:
         areas_mm2 = sums_mm2 if overlap_px < 0.5 else self._areas_mm2(area)
         return Contents(area, np.flatnonzero(is_inside_any), areas_mm2)
 
-    def tally(self, area: Area | None = None) -> Tally:
-        """Of the nuclei whose centres are in an area, or of the whole slide."""
-        return self.tally_of(self.contents(area))
-
     def tally_of(self, contents: Contents) -> Tally:
         nuclei, (area, inside, (tissue_mm2, lost_mm2, *zones_mm2)) = self.nuclei, contents
         counted = inside[nuclei.chosen[inside]]
@@ -144,28 +141,40 @@ class SlideCounter:
         }
 
     def _hot_spot(self, counted: np.ndarray, area: Area | None) -> Row:
-        x, y, mpp = self.nuclei.x[counted], self.nuclei.y[counted], self.result.mpp
-        if not self.options.dab_threshold:
-            if not len(counted):
-                return {"nuclei": 0}
-            centre, held = densest_square(x, y, DENSEST_SQUARE_UM / mpp)
-            spot: Row = {"nuclei": int(held.sum()), "x": centre[0], "y": centre[1]}
-        elif self.nuclei.grades is not None:
-            grades = self.nuclei.grades[counted]
-            is_scored = grades != UNMEASURED
-            is_positive = grades[is_scored] > 0
-            if not (circle := most_positive_circle(x[is_scored], y[is_scored], is_positive, mpp)):
-                return {}
-            nuclei, positive = int(circle.held.sum()), int(is_positive[circle.held].sum())
-            spot = {"nuclei": nuclei, "x": circle.x, "y": circle.y, "positive": positive}
-            spot["positive_percent"] = percent(positive, nuclei)
-            spot["radius_um"] = round(circle.radius_px * mpp, 2)
-        else:
+        if self.options.dab_threshold and self.nuclei.grades is None:
             return {}
-        outline = hot_spot_outline(spot, mpp)
+        if "x" not in (spot := find_hot_spot(self.nuclei, counted)):
+            return spot
+        outline = hot_spot_outline(spot, self.result.mpp)
         within = outline if area is None else shared_area(outline, area)
         spot["tissue_mm2"] = round(self._coverage.areas_mm2(within)[0], 6)
         return spot | {axis: round(spot[axis], 1) for axis in "xy"}
+
+
+def find_hot_spot(nuclei: Selection, counted: np.ndarray) -> Row:
+    """The most positive circle of the `counted` nuclei or, without grades, their densest square.
+
+    The keys are `count`'s columns less `hotspot_`. With too few nuclei, there is no "x" or "y".
+    """
+    mpp = nuclei.result.mpp
+    if nuclei.grades is None:
+        if not len(counted):
+            return {"nuclei": 0}
+        (x, y), held = densest_square(nuclei.x[counted], nuclei.y[counted], DENSEST_SQUARE_UM / mpp)
+        return {"nuclei": int(held.sum()), "x": x, "y": y}
+    scored = counted[nuclei.grades[counted] != UNMEASURED]
+    is_positive = nuclei.grades[scored] > 0
+    if not (circle := most_positive_circle(nuclei.x[scored], nuclei.y[scored], is_positive, mpp)):
+        return {}
+    cells, positive = int(circle.held.sum()), int(is_positive[circle.held].sum())
+    return {
+        "nuclei": cells,
+        "x": circle.x,
+        "y": circle.y,
+        "positive": positive,
+        "positive_percent": percent(positive, cells),
+        "radius_um": round(circle.radius_px * mpp, 2),
+    }
 
 
 def hot_spot_outline(hot_spot: Row, mpp: float) -> shapely.Polygon:

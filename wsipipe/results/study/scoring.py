@@ -16,7 +16,7 @@ _AROUND_RATIO = 0.9
 """A cell's brown lies around its nucleus if the ring holds at least this much of the nucleus's."""
 _ENOUGH_BROWN_CELLS, _ENOUGH_BROWN_SHARE = 20, 0.05
 _FAINTEST_BROWN_OD = 0.1
-_OVERRULE = "If that is wrong, add --force-index."
+OVERRULE = "If that is wrong, add --force-index."
 
 
 def grades(dab_od: np.ndarray, thresholds: Sequence[float]) -> np.ndarray:
@@ -80,11 +80,11 @@ def why_no_index(
     """
     if stain not in ("dab", None):
         name = "H&E" if stain == "he" else "neither H&E nor DAB"
-        return f"No DAB index: the slide's stain is {name}. {_OVERRULE}"
+        return f"No DAB index: the slide's stain is {name}. {OVERRULE}"
     if compartment == "nucleus" and _is_brown_around(nucleus_od, cytoplasm_od, threshold):
         return (
             "No nuclear index: the brown lies around the nuclei, not in them. "
-            f"Score it with --compartment cytoplasm. {_OVERRULE}"
+            f"Score it with --compartment cytoplasm. {OVERRULE}"
         )
     return ""
 
