@@ -68,6 +68,7 @@ def from_the_future(path):
         ("run.json", lambda path: path.write_text("{"), "damaged"),
         ("run.json", from_the_future, "later wsipipe"),
         ("nuclei.parquet", lambda path: path.write_bytes(path.read_bytes()[:999]), "damaged"),
+        ("tissue.png", lambda path: path.write_bytes(b""), "damaged"),
     ],
 )
 def test_spoiled_results_get_a_row_with_the_cause(out, tmp_path, file, spoil, cause):

@@ -37,9 +37,9 @@ class TissueMap:
     @classmethod
     def read(cls, folder: UPath, run: dict[str, Any]) -> "TissueMap":
         content = np.frombuffer((folder / TISSUE).read_bytes(), np.uint8)
-        codes, slide, roi = cv2.imdecode(content, cv2.IMREAD_GRAYSCALE), run["slide"], None
-        if codes is None:
+        if not len(content) or (codes := cv2.imdecode(content, cv2.IMREAD_GRAYSCALE)) is None:
             raise ResultError(f"{folder / TISSUE}: is damaged. Delete it and run `segment` again.")
+        slide, roi = run["slide"], None
         if run.get("roi_outline"):
             import shapely
 
