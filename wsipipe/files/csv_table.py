@@ -4,9 +4,6 @@ import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
 
-from upath import UPath
-
-from wsipipe.files.storage import write_bytes
 from wsipipe.files.tables import as_cell
 
 
@@ -17,8 +14,3 @@ def csv_bytes(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> b
     writer.writerow(map(as_cell, columns))
     writer.writerows([as_cell(row.get(column)) for column in columns] for row in rows)
     return text.getvalue().encode(errors="backslashreplace")
-
-
-def write_csv(path: UPath, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
-    """For a draft or a private file. An output is `Outputs.write(path, csv_bytes(...))`."""
-    write_bytes(path, csv_bytes(columns, rows))

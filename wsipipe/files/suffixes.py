@@ -1,14 +1,13 @@
 """The file name endings by which each kind of input is found in a folder."""
 
-_PLAIN = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 SLIDE_SUFFIXES = (
-    *_PLAIN,
+    *PICTURE_SUFFIXES,
     *(".svs", ".btf", ".tf2", ".tf8", ".qptiff", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu"),
     *(".svslide", ".czi", ".dcm", ".zarr", ".jp2", ".j2k", ".avs"),
 )
 """What `Slide.open` reads."""
 
-PICTURE_SUFFIXES = _PLAIN
 IMAGE_SUFFIXES = (*SLIDE_SUFFIXES, ".ome.zarr", ".ome.tif", ".ome.tiff")
 """What annotations may have been drawn on."""
 

@@ -16,6 +16,7 @@ from wsipipe.errors import ResultError, UsageError
 from wsipipe.files.folders import Inputs
 from wsipipe.files.outputs import Outputs
 from wsipipe.files.storage import (
+    PRIVATE_FOLDER,
     Location,
     as_path,
     digest,
@@ -28,7 +29,7 @@ from wsipipe.files.storage import (
 )
 from wsipipe.geometry import Box
 from wsipipe.jobs.inputs import slide_inputs
-from wsipipe.results.layout import FORMAT_VERSION, PRIVATE_FOLDER
+from wsipipe.results.layout import FORMAT_VERSION
 from wsipipe.results.rows import Row
 from wsipipe.slides import ngff
 from wsipipe.slides.discovery import is_zarr, slide_fingerprint

@@ -34,9 +34,6 @@ class Nuclei:
             np.maximum.reduceat(v + self._reach_px, self._firsts) for v in (self.x, self.y)
         ]
 
-    def __len__(self) -> int:
-        return len(self.x)
-
     def touching(self, left: float, top: float, right: float, bottom: float) -> np.ndarray:
         """The rising rows of the nuclei that may reach into a rectangle."""
         (lefts, tops), (rights, bottoms) = self._lows, self._highs

@@ -15,11 +15,10 @@ from wsipipe.engine.compute import Compute
 from wsipipe.engine.needs import Needs
 from wsipipe.errors import UsageError
 from wsipipe.files.outputs import Outputs
-from wsipipe.files.storage import Location, as_path, redacted, remove, replacing
+from wsipipe.files.storage import PRIVATE_FOLDER, Location, as_path, redacted, remove, replacing
 from wsipipe.jobs.stored_slides import first_bytes, map_results
 from wsipipe.results.export import labels, qupath, scverse, tables
 from wsipipe.results.export.nuclei import ExportedNuclei
-from wsipipe.results.layout import PRIVATE_FOLDER
 from wsipipe.results.rows import WITH_RESULTS, Row
 from wsipipe.results.slide_result import SlideResult
 from wsipipe.results.study.core_map import CoreMap, read_core_map

@@ -19,7 +19,7 @@ export const loadMarks = latestOnly(
   (marks, name) => name === state.slide.name && showMarks(marks),
 );
 
-export function showMarks(marks) {
+function showMarks(marks) {
   if (JSON.stringify(marks) !== JSON.stringify(state.marks)) set({ marks });
 }
 
