@@ -2,13 +2,15 @@ import cv2
 import numpy as np
 import pytest
 
+from tests.slides.samples import write_ome_tiff
 from wsipipe.errors import UsageError
 from wsipipe.settings import validated
-from wsipipe.slides.colour.glass import balanced, find_glass
+from wsipipe.slides.colour.glass import balanced, find_glass, slide_glass
 from wsipipe.slides.colour.kind import stain_named
 from wsipipe.slides.colour.profile import Colour, ColourSettings, measure_colour
 from wsipipe.slides.colour.stains import DAB, HAEMATOXYLIN, OPTICAL_DENSITY
-from wsipipe.slides.overview import CloseView
+from wsipipe.slides.overview import CloseView, read_overview
+from wsipipe.slides.slide import Slide
 from wsipipe.slides.synthetic import draw_tissue
 
 LAMPS = [(1, 0.92, 0.97), (1, 0.93, 0.78), (0.82, 0.9, 1), (0.7, 0.7, 0.7)]
@@ -60,6 +62,20 @@ def test_unscanned_white_is_not_the_glass():
     rgb[:300, :400] = 225, 220, 200
     rgb[:128, :128] = draw_tissue((128, 128), 2)[0] // 1.2
     assert find_glass(rgb, 2) == (225, 220, 200)
+
+
+BLEEDS = pytest.mark.xfail(strict=True, reason="2 × 2 sums at a region's edge take in the white")
+
+
+@pytest.mark.parametrize("margin_px", [200, pytest.param(0, marks=BLEEDS)])
+def test_the_white_between_scan_regions_is_not_the_glass(tmp_path, margin_px):
+    lamp, field = LAMPS[1], stained(0.6 * HAEMATOXYLIN, 0.1 * HAEMATOXYLIN, DAB)
+    rgb = lit(np.pad(field, ((0, margin_px), (0, margin_px), (0, 0)), constant_values=240), lamp)
+    regions = [(each, {"mpp": 1}) for each in (rgb, rgb[::-1])]
+    slide = Slide.open(write_ome_tiff(tmp_path / "a.ome.tif", *regions))
+    overview = read_overview(slide, 1)
+    assert (overview.rgb == 255).all(axis=2).mean() > 0.2
+    assert slide_glass(slide, overview) == pytest.approx(240 * np.array(lamp), abs=1)
 
 
 FIELDS = {
