@@ -62,7 +62,7 @@ def _regions(slide: ShownSlide) -> Json:
     for id, shape in file.shapes:
         if shape.area.is_empty:
             continue
-        colour = as_hex(colour_of(shape.label)) if shape.label else _REGION_COLOUR
+        colour = f"#{bytes(colour_of(shape.label)).hex()}" if shape.label else _REGION_COLOUR
         regions.append(
             {
                 "id": id,
