@@ -52,3 +52,9 @@ def test_stored_masks_are_scored_against_true_ones(results, tmp_path):
     np.save(tmp_path / "a.npy", dark_patches(scene()))
     scores = wsipipe.evaluate(tmp_path, results, compute=HERE)
     assert (scores["mean"]["pq"], scores["classes"]) == (1, {})
+
+
+def test_the_truth_is_placed_on_the_slide_of_stored_results(results, tmp_path):
+    lines = (f"{x},{y}\n" for x, y in CENTRES)
+    (tmp_path / "a.csv").write_text("Centroid X µm,Centroid Y µm\n" + "".join(lines), "utf-8")
+    assert wsipipe.evaluate(tmp_path, results, compute=HERE)["mean"]["f1"] == 1

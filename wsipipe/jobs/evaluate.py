@@ -44,10 +44,14 @@ def _is_results(path: UPath) -> bool:
     return path.is_dir() and ((path / COUNTS).is_file() or (path / RUN).is_file())
 
 
-def _read(path: UPath, name: str) -> Side:
+def _read(path: UPath, name: str, other: Side | None = None) -> Side:
+    """Annotations are placed on the slide of `other`, if that is a stored result."""
     if path.suffix.lower() in LABEL_SUFFIXES and not path.is_dir():
         return read_label_image(path)
-    return read_annotations(path, image=name) if path.is_file() else open_result(path)
+    if not path.is_file():
+        return open_result(path)
+    slide = other.run["slide"] if isinstance(other, SlideResult) else None
+    return read_annotations(path, image=name, slide=slide)
 
 
 def _common_shape(sides: list[Side], pair: Pair) -> tuple[int, int]:
@@ -101,7 +105,8 @@ def _score(pair: Pair, options: _Options) -> Row:
     if pair.first is None or pair.second is None:
         missing = "truth" if pair.first is None else "prediction"
         raise AnnotationError(f"{redacted(pair.first or pair.second)}: has no {missing}. Add it.")
-    sides = [_read(path, pair.name) for path in (pair.first, pair.second)]
+    predicted = _read(pair.second, pair.name)
+    sides = [_read(pair.first, pair.name, predicted), predicted]
     truth = _points(sides[0])
     is_positivity = bool({"positive", "negative"} & set(truth.classes.tolist()))
     found = _points(sides[1], options.dab_threshold if is_positivity else None)

@@ -34,14 +34,35 @@ class _Overlaps(NamedTuple):
         return self.intersection[pairs].sum() / union
 
 
+def _runs(*images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The flat index and the length of each stretch of a row along which no image changes.
+
+    There are far fewer of them than pixels, so they are what is sorted and counted.
+    """
+    is_start = np.zeros(images[0].shape, bool)
+    is_start[:, :1] = True
+    for image in images:
+        is_start[:, 1:] |= image[:, 1:] != image[:, :-1]
+    starts = np.flatnonzero(is_start)
+    return starts, np.diff(starts, append=is_start.size)
+
+
+def _totals(keys: np.ndarray, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys above 0 in rising order, and the sum of the amounts of each."""
+    distinct, which = np.unique(keys[keys > 0], return_inverse=True)
+    return distinct, np.bincount(which, amounts[keys > 0])
+
+
 def _overlaps(truth: np.ndarray, prediction: np.ndarray) -> _Overlaps:
-    true_ids, true_areas = np.unique(truth[truth > 0], return_counts=True)
-    predicted_ids, predicted_areas = np.unique(prediction[prediction > 0], return_counts=True)
-    both = (truth > 0) & (prediction > 0)
-    width = max(len(predicted_ids), 1)
-    codes = np.searchsorted(true_ids, truth[both]) * width
-    codes += np.searchsorted(predicted_ids, prediction[both])
-    pairs, intersection = np.unique(codes, return_counts=True)
+    starts, lengths = _runs(truth, prediction)
+    true, predicted = truth.take(starts), prediction.take(starts)
+    true_ids, true_areas = _totals(true, lengths)
+    predicted_ids, predicted_areas = _totals(predicted, lengths)
+    both, width = (true > 0) & (predicted > 0), max(len(predicted_ids), 1)
+    codes = np.searchsorted(true_ids, true[both]) * width
+    codes += np.searchsorted(predicted_ids, predicted[both])
+    pairs, which = np.unique(codes, return_inverse=True)
+    intersection = np.bincount(which, lengths[both])
     return _Overlaps(true_areas, predicted_areas, pairs // width, pairs % width, intersection)
 
 
@@ -99,11 +120,12 @@ def instance_scores(truth: np.ndarray, prediction: np.ndarray) -> dict[str, floa
 
 def centroids(labels: np.ndarray) -> np.ndarray:
     """(N, 2) of (x, y), with pixel (0, 0) covering 0..1."""
-    inside = np.flatnonzero(labels > 0)
-    owners, (rows, columns) = labels.take(inside), np.divmod(inside, labels.shape[1])
-    ids, areas = np.unique(owners, return_counts=True)
-    which = np.searchsorted(ids, owners)
-    return np.column_stack([np.bincount(which, axis + 0.5) / areas for axis in (columns, rows)])
+    starts, lengths = _runs(labels)
+    owners, (rows, columns) = labels.take(starts), np.divmod(starts, labels.shape[1])
+    areas, xs, ys = (
+        _totals(owners, lengths * each)[1] for each in (1, columns + lengths / 2, rows + 0.5)
+    )
+    return np.column_stack([xs / areas, ys / areas])
 
 
 def matched_ious(truth: np.ndarray, prediction: np.ndarray) -> np.ndarray:

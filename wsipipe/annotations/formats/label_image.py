@@ -66,8 +66,8 @@ def decode(content: bytes, path: UPath) -> NDArray[np.uint32]:
     if not pixels.size or pixels.dtype.kind not in "biuf":
         raise refusal(path, "has no pixels that are numbers. Give an image of object numbers.")
     with np.errstate(invalid="ignore"):
-        labels = pixels.astype(np.uint32)
-    if not np.array_equal(labels, pixels):
+        labels = pixels.astype(np.uint32, copy=False)
+    if not (np.can_cast(pixels.dtype, np.uint32) or np.array_equal(labels, pixels)):
         raise refusal(path, "has negative or fractional values. Give an image of object numbers.")
     if pixels.itemsize == 1 and ((labels == 0) | (labels == labels.max())).all():
         return _connected(labels > 0)
