@@ -12,6 +12,7 @@ from wsipipe.pseudolabels.voronoi import BACKGROUND, IGNORED, NUCLEUS, Cells
 
 _SAMPLE_PIXELS = 10_000
 _STARTS = 10
+_PIXELS_AT_ONCE = 2**15
 _FAR_UM = 5
 _FEATURE_RANGE = 20
 _PROBE_UM = 0.75
@@ -27,14 +28,26 @@ class Clusters(NamedTuple):
     background: np.ndarray
 
 
-def _k_means(features: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Each pixel's cluster, 0 to 2. The means are fitted to a sample of pixels, for speed."""
-    sample = features[np.random.default_rng(0).choice(np.flatnonzero(known), _SAMPLE_PIXELS)]
+def _k_means(planes: list[np.ndarray], scales: list[float], known: np.ndarray) -> np.ndarray:
+    """Each pixel's cluster, 0 to 2, by its value in each plane times that plane's scale.
+
+    For speed, the means are fitted to a sample, and pixels are assigned in runs that fit the cache.
+    """
+    flat, factors = [plane.ravel() for plane in planes], np.array(scales, np.float32)
+    drawn = np.random.default_rng(0).choice(np.flatnonzero(known), _SAMPLE_PIXELS)
+    sample = np.stack([plane[drawn] for plane in flat], axis=1, dtype=np.float32) * factors
     cv2.setRNGSeed(0)
     stop = (cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_MAX_ITER, 50, 0.02)
     means = cv2.kmeans(sample, 3, np.empty(0), stop, _STARTS, cv2.KMEANS_PP_CENTERS)[2]
-    first, second, third = means @ features.T - (means**2).sum(axis=1, keepdims=True) / 2
-    return np.where(third > np.maximum(first, second), 2, second > first).reshape(known.shape)
+    weights, offsets = means * factors, (means**2).sum(axis=1, keepdims=True) / 2
+    cluster = np.empty(known.size, np.uint8)
+    for start in range(0, known.size, _PIXELS_AT_ONCE):
+        run = slice(start, start + _PIXELS_AT_ONCE)
+        values = np.array([plane[run] for plane in flat], np.float32)
+        first, second, third = weights @ values - offsets
+        is_third = (third > first) & (third > second)
+        cluster[run] = np.maximum(second > first, is_third * np.uint8(2))
+    return cluster.reshape(known.shape)
 
 
 def cluster_pixels(
@@ -44,11 +57,12 @@ def cluster_pixels(
 
     Of the other two, the one with fewer pixels next to nuclei is the background.
     """
-    planes = [*cv2.split(rgb.astype(np.float32) / 10)]
-    planes.append(np.minimum(cells.distance_um, _FAR_UM) * (_FEATURE_RANGE / _FAR_UM))
+    planes = [*cv2.split(rgb), np.minimum(cells.distance_um, _FAR_UM)]
+    scales = [0.1, 0.1, 0.1, _FEATURE_RANGE / _FAR_UM]
     if probability is not None:
-        planes.append(probability * (_FEATURE_RANGE / max(float(probability[known].mean()), 1e-6)))
-    cluster = _k_means(cv2.merge(planes).reshape(-1, len(planes)), known)
+        planes.append(probability)
+        scales.append(_FEATURE_RANGE / max(float(probability[known].mean()), 1e-6))
+    cluster = _k_means(planes, scales, known)
     cluster[~known] = 3
     chosen = np.bincount(cluster[cells.distance_um == 0], minlength=3)[:3].argmax()
     nucleus = filled(cluster == chosen)

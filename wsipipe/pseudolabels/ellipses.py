@@ -18,6 +18,8 @@ _RAYS, _STEP_UM, _REACH_UM = 48, 0.25, 14
 _ANGLES = np.arange(_RAYS) * 2 * np.pi / _RAYS
 _DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _RADII_UM = np.arange(_STEP_UM / 2, _REACH_UM, _STEP_UM, dtype=np.float32)
+_SUM_OUTWARDS = np.triu(np.ones((len(_RADII_UM),) * 2, np.float32))
+"""Multiplying by it is a `cumsum` along the rays, and several times quicker."""
 _MINOR_RADII_UM = 0.9 * 1.12 ** np.arange(19)
 _TURNS_BY_ASPECT = {1: 1, 1.2: 8, 1.45: 12, 1.75: 12, 2.1: 16, 2.6: 24, 3.3: 24, 4.2: 24, 5.5: 24}
 _CLICKS_AT_ONCE = 256
@@ -127,7 +129,7 @@ def _best_radii_um(edge: np.ndarray, fill: np.ndarray, trespass: np.ndarray) -> 
         return mean_on_outline @ samples.reshape(len(samples), -1).T
 
     def mean_inside(samples: np.ndarray) -> np.ndarray:
-        return on_outline(np.cumsum(samples * (2 * _STEP_UM * _RADII_UM), axis=2)) / size_um**2
+        return on_outline((samples * (2 * _STEP_UM * _RADII_UM)) @ _SUM_OUTWARDS) / size_um**2
 
     score = on_outline(edge) - _TRESPASS_WEIGHT * mean_inside(trespass)
     score += _FILL_WEIGHT * size_um * mean_inside(np.minimum(fill, ~trespass))
@@ -142,9 +144,7 @@ def _shift_um(edge: np.ndarray, fill: np.ndarray, radii_um: np.ndarray) -> np.nd
     other.
     """
     nearness = -(((_RADII_UM - radii_um[..., None]) / _EDGE_SEARCH_UM) ** 2) / 2
-    edges_um = (
-        _softmax(3 * edge + _STEP_UM * np.cumsum(fill, axis=2) + nearness, axis=2) @ _RADII_UM
-    )
+    edges_um = _softmax(3 * edge + _STEP_UM * fill @ _SUM_OUTWARDS + nearness, axis=2) @ _RADII_UM
     return 2 * (edges_um - radii_um) @ _DIRECTIONS.T / _RAYS
 
 
