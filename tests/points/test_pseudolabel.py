@@ -7,10 +7,13 @@ import shapely
 import tifffile
 from typer.testing import CliRunner
 
+from tests.annotations.samples import write_ndpi
 from tests.points.clicked import tissue, write_pair, write_qupath
+from wsipipe.annotations.files import read_annotations, write_annotations
 from wsipipe.cli.app import app
 from wsipipe.engine.compute import Compute
 from wsipipe.jobs.pseudolabel.job import pseudolabel
+from wsipipe.slides.slide import Slide
 from wsipipe.training.points import patches as point_patches
 
 RGB, TRUTH, POINTS = tissue()
@@ -136,3 +139,23 @@ def test_a_slide_is_cut_into_patches_at_its_own_scale(tmp_path):
     assert (truth[read(tmp_path, "cluster/s_x7680_y5120.png") == 1] > 0).mean() > 0.95
     write_qupath(tmp_path / "points/s.geojson", clicks, [])
     assert "Draw a region" in run(tmp_path)["s"]["message"]
+
+
+def test_ndpa_pins_are_placed_on_their_slide_in_another_folder(tmp_path):
+    write_pair(tmp_path, "drawn", RGB, np.array([[20, 10], [40, 30]]))
+    (tmp_path / "images/drawn.png").unlink()
+    write_ndpi(slide := tmp_path / "images/a.ndpi")
+    clicks = read_annotations(table := tmp_path / "points/drawn.csv")
+    table.unlink()
+    described = Slide.open(slide).describe()
+    write_annotations(clicks, tmp_path / "points/a.ndpi.ndpa", format="ndpa", slide=described)
+    assert run(tmp_path, force_mpp=0.5)["a"]["status"] == "ok"
+    assert read(tmp_path, "voronoi/a.png")[[10, 30], [20, 40]].tolist() == [1, 1]
+
+
+def test_clicks_keep_their_classes_when_others_are_left_out(tmp_path):
+    write_pair(tmp_path, "a", RGB, POINTS)
+    rows = "9,9,False nucleus", "9,9,a", "-5,9,stray", "9,9,again", "50,50,b"
+    (points := tmp_path / "points/a.csv").write_text("\n".join(["x,y,class", *rows]))
+    files = point_patches.ClickedFiles("a", tmp_path / "images/a.png", points, 0.25, None)
+    assert point_patches.Clicked.open(files).classes.tolist() == ["a", "b"]

@@ -4,7 +4,6 @@ import logging
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from wsipipe.annotations.shapes import Annotations
 from wsipipe.geometry import Box
@@ -28,16 +27,15 @@ def glass_of(slide: Slide) -> Glass:
 
 def fully_clicked(files: ClickedFiles) -> list[tuple[Clicked, Patch, Example]]:
     """The places where every nucleus was clicked."""
-    clicked, marks = Clicked.open(files), Clicks.of(files.open()[1])
+    clicked = Clicked.open(files)
     for note in clicked.notes:
         log.warning("%s: %s", files.name, note)
     with clicked.slide:
         glass, patches = glass_of(clicked.slide), list(clicked.patches())
 
     def example(patch: Patch) -> Example:
-        classes = marks.labels[KDTree(marks.xy).query(clicked.points_px[patch.clicks])[1]]
         image = Example(balanced(patch.rgb, glass), clicked.mpp, patch.points_px, None)
-        return with_clicks(image, Clicks(patch.points_px, classes))
+        return with_clicks(image, Clicks(patch.points_px, clicked.classes[patch.clicks]))
 
     return [(clicked, patch, example(patch)) for patch in patches]
 

@@ -50,20 +50,22 @@ class ClickedFiles(NamedTuple):
 
     def open(self) -> tuple[Slide, Annotations]:
         slide = Slide.open(self.image, mpp=self.mpp, force_mpp=self.force_mpp)
-        mpp, offset_px = slide.require_mpp(), slide.bounds_offset_px
-        return slide, read_annotations(
-            self.points, mpp=mpp, bounds_offset_px=offset_px, image=self.name
-        )
+        slide.require_mpp()
+        return slide, read_annotations(self.points, slide=slide.describe(), image=self.name)
 
 
 @dataclass(frozen=True)
 class Clicked:
-    """`areas` are apart from each other. A slide too large for one label image `is_cut`."""
+    """`classes` has each click's. `areas` are apart from each other.
+
+    A slide too large for one label image `is_cut`.
+    """
 
     name: str
     slide: Slide
     mpp: float
     points_px: np.ndarray
+    classes: np.ndarray
     areas: list[Area]
     is_cut: bool
     notes: list[str]
@@ -72,7 +74,7 @@ class Clicked:
     def open(cls, files: ClickedFiles) -> "Clicked":
         slide, annotations = files.open()
         mpp, notes = slide.require_mpp(), list(slide.notes)
-        points = _distinct(_in_frame(annotations, slide, notes), mpp, notes)
+        points, classes = _distinct(_in_frame(annotations, slide, notes), mpp, notes)
         areas, pixels = _clicked_areas(annotations, points, notes), slide.width * slide.height
         if not areas and pixels > _LARGEST_UNMARKED_PX:
             raise annotations.error(
@@ -83,7 +85,7 @@ class Clicked:
             notes.append("It has no clicks, so every pixel is ignored.")
         is_cut = bool(areas) and pixels > _LARGEST_WHOLE_PX
         areas = areas or [shapely.box(0, 0, slide.width, slide.height)]
-        return cls(files.name, slide, mpp, points, areas, is_cut, notes)
+        return cls(files.name, slide, mpp, points, classes, areas, is_cut, notes)
 
     @property
     def frame(self) -> Box:
@@ -125,9 +127,9 @@ def _even_tiles(box: Box) -> list[Box]:
     return [Box(top, left, bottom, right) for (top, bottom), (left, right) in both]
 
 
-def _in_frame(annotations: Annotations, slide: Slide, notes: list[str]) -> np.ndarray:
-    clicks = Clicks.of(annotations)
-    points = clicks.xy[clicks.labels != FALSE]
+def _in_frame(annotations: Annotations, slide: Slide, notes: list[str]) -> Clicks:
+    points, classes = Clicks.of(annotations)
+    points, classes = points[classes != FALSE], classes[classes != FALSE]
     inside = ((points >= 0) & (points < (slide.width, slide.height))).all(axis=1)
     fault = f"{(~inside).sum()} of {len(points)} clicks lie outside the image"
     if 2 * inside.sum() < len(points):
@@ -137,16 +139,17 @@ def _in_frame(annotations: Annotations, slide: Slide, notes: list[str]) -> np.nd
         )
     if not inside.all():
         notes.append(f"{fault} and were left out.")
-    return points[inside]
+    return Clicks(points[inside], classes[inside])
 
 
-def _distinct(points: np.ndarray, mpp: float, notes: list[str]) -> np.ndarray:
-    kept = points[np.sort(np.unique(points.astype(int), axis=0, return_index=True)[1])]
-    repeats = KDTree(kept).query_pairs(0.99 * _SAME_CLICK_UM / mpp, output_type="ndarray")
-    kept = np.delete(kept, repeats[:, 1], axis=0)
+def _distinct(clicks: Clicks, mpp: float, notes: list[str]) -> Clicks:
+    points, classes = clicks
+    kept = np.sort(np.unique(points.astype(int), axis=0, return_index=True)[1])
+    repeats = KDTree(points[kept]).query_pairs(0.99 * _SAME_CLICK_UM / mpp, output_type="ndarray")
+    kept = np.delete(kept, repeats[:, 1])
     if len(kept) < len(points):
         notes.append(f"{len(points) - len(kept)} repeated clicks were counted once.")
-    return kept
+    return Clicks(points[kept], classes[kept])
 
 
 def _clicked_areas(annotations: Annotations, points: np.ndarray, notes: list[str]) -> list[Area]:
