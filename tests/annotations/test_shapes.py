@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from tests.annotations.samples import HOLE, SQUARE, drawn, feature, labelme, polygon, save
+from wsipipe.annotations import raster
 from wsipipe.annotations.areas import without_holes
 from wsipipe.annotations.files import read_annotations
 from wsipipe.annotations.formats import coco_rle, label_image
@@ -27,6 +28,15 @@ def test_a_label_image_traced_and_painted_is_itself(seed, shape):
     (read,) = label_image.read(labels)
     values = np.array([0, *(int(found.name) for found in read.shapes)])
     assert np.array_equal(values[read.to_labels()], labels)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_mask_traced_in_halves_has_the_same_area(seed, monkeypatch):
+    mask = noise(seed, (13, 9), 2 + seed) > 0
+    whole = Shape(0, parts=trace(mask, 5, 7)).area
+    monkeypatch.setattr(raster, "_LARGEST_TRACED_PIXELS", 20)
+    halved = Shape(0, parts=trace(mask, 5, 7)).area
+    assert halved.equals(whole) and halved.area == mask.sum()
 
 
 @given(arrays(bool, SIDES))
