@@ -2,9 +2,9 @@
 
 from xml.etree.ElementTree import Element
 
-from wsipipe.annotations.areas import Vertices, ellipse, is_upright, opened, rectangle
+from wsipipe.annotations.areas import Vertices, is_upright, opened
 from wsipipe.annotations.classes import UNCLASSIFIED
-from wsipipe.annotations.formats.layers import layers_of, line_colour, regions_of
+from wsipipe.annotations.formats.layers import layers_of, line_colour, outline_of, regions_of
 from wsipipe.annotations.formats.malformed import shape_or_fault
 from wsipipe.annotations.formats.markup import (
     GROUP_ATTRIBUTE,
@@ -46,11 +46,10 @@ def write(annotations: Annotations) -> Element:
     root = Element(
         "Annotations", {"MicronsPerPixel": str(annotations.mpp)} if annotations.mpp else {}
     )
-    for label, shapes in layers_of(annotations.shapes):
+    for label, rings in layers_of(annotations.shapes):
         regions = _add_layer(root, label)
-        for shape in shapes:
-            for at, ring in enumerate(shape.parts[0]):
-                _add_region(regions, shape, ring, is_hole=at > 0)
+        for ring in rings:
+            _add_region(regions, *ring)
     return root
 
 
@@ -71,8 +70,7 @@ def _shape(index: int, region: Element, label: str, layer: int) -> Shape:
     if drawn_as not in _KINDS:
         raise ValueError(f"Aperio has no region type {drawn_as!r}")
     kind, vertices = _KINDS[drawn_as], vertices_of(region.iter("Vertex"))
-    if kind in ("rectangle", "ellipse") and len(vertices) == 2:
-        vertices = rectangle(vertices) if kind == "rectangle" else ellipse(vertices)
+    vertices = outline_of(kind, vertices)
     return Shape(
         index,
         kind,
@@ -99,7 +97,7 @@ def _add_layer(root: Element, label: str) -> Element:
     return add(layer, "Regions")
 
 
-def _add_region(regions: Element, shape: Shape, vertices: Vertices, *, is_hole: bool) -> None:
+def _add_region(regions: Element, shape: Shape, vertices: Vertices, is_hole: bool) -> None:
     is_box = shape.kind == "rectangle" and is_upright(vertices)
     region = add(
         regions,

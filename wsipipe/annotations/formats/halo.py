@@ -7,7 +7,6 @@ import shapely
 from wsipipe.annotations.areas import (
     Vertices,
     closed,
-    ellipse,
     is_upright,
     opened,
     parts_of,
@@ -15,7 +14,7 @@ from wsipipe.annotations.areas import (
     whole_pixels,
 )
 from wsipipe.annotations.classes import UNCLASSIFIED
-from wsipipe.annotations.formats.layers import layers_of, line_colour, regions_of
+from wsipipe.annotations.formats.layers import layers_of, line_colour, outline_of, regions_of
 from wsipipe.annotations.formats.malformed import shape_or_fault
 from wsipipe.annotations.formats.markup import GROUP_ATTRIBUTE, add, group_of, vertices_of
 from wsipipe.annotations.shapes import Annotations, Kind, Shape
@@ -49,13 +48,12 @@ def read(root: Element) -> list[Annotations]:
 
 def write(annotations: Annotations) -> Element:
     root = Element("Annotations")
-    for label, shapes in layers_of(annotations.shapes):
+    for label, rings in layers_of(annotations.shapes):
         name = label or UNCLASSIFIED
         layer = add(root, "Annotation", LineColor=line_colour(label), Name=name, Visible=True)
         regions = add(layer, "Regions")
-        for shape in shapes:
-            for at, ring in enumerate(shape.parts[0]):
-                _add_region(regions, shape, ring, is_hole=at > 0)
+        for ring in rings:
+            _add_region(regions, *ring)
     return root
 
 
@@ -78,11 +76,10 @@ def _shape(index: int, region: Element, label: str, layer: int) -> Shape:
     if drawn_as not in _KINDS:
         raise ValueError(f"HALO has no region type {drawn_as!r}")
     kind, vertices = _KINDS[drawn_as], vertices_of(region.iterfind("Vertices/*"))
-    if kind in ("rectangle", "ellipse") and len(vertices) == 2:
-        vertices = rectangle(vertices) if kind == "rectangle" else ellipse(vertices)
-    elif kind == "ellipse" and len(vertices) > 2:
+    if kind == "ellipse" and len(vertices) > 2:
         raise ValueError(f"an ellipse has the two corners of its box, not {len(vertices)} points")
-    elif kind == "polygon" and region.get("HasEndcaps") == "1":
+    vertices = outline_of(kind, vertices)
+    if kind == "polygon" and region.get("HasEndcaps") == "1":
         kind = "line"
     comment = region.find("Comments/Comment")
     is_area = kind not in ("line", "points")
@@ -98,7 +95,7 @@ def _shape(index: int, region: Element, label: str, layer: int) -> Shape:
     )
 
 
-def _add_region(regions: Element, shape: Shape, vertices: Vertices, *, is_hole: bool) -> None:
+def _add_region(regions: Element, shape: Shape, vertices: Vertices, is_hole: bool) -> None:
     if shape.kind == "points":
         drawn_as = "Pin"
     elif shape.kind == "line":

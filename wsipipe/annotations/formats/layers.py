@@ -2,17 +2,33 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import shapely
 
-from wsipipe.annotations.areas import polygons_of
+from wsipipe.annotations.areas import Vertices, ellipse, polygons_of, rectangle
 from wsipipe.annotations.classes import colour_of
-from wsipipe.annotations.shapes import Shape
+from wsipipe.annotations.shapes import Kind, Shape
+
+
+class Ring(NamedTuple):
+    """What is written as one region: a shape's outline, or one of its holes."""
+
+    shape: Shape
+    vertices: Vertices
+    is_hole: bool
 
 
 def regions_of(root: Element) -> list[Element]:
     return [region for layer in root.findall("Annotation") for region in layer.iter("Region")]
+
+
+def outline_of(kind: Kind, vertices: Vertices) -> Vertices:
+    """A rectangle or an ellipse may be stored as two corners of its box."""
+    if kind in ("rectangle", "ellipse") and len(vertices) == 2:
+        return rectangle(vertices) if kind == "rectangle" else ellipse(vertices)
+    return vertices
 
 
 def line_colour(label: str) -> int:
@@ -20,8 +36,8 @@ def line_colour(label: str) -> int:
     return int.from_bytes(bytes(colour_of(label)), "little")
 
 
-def layers_of(shapes: Sequence[Shape]) -> Iterator[tuple[str, list[Shape]]]:
-    """A class and its shapes for each layer. Every shape must have one part.
+def layers_of(shapes: Sequence[Shape]) -> Iterator[tuple[str, list[Ring]]]:
+    """A class and its regions for each layer. Every shape must have one part.
 
     A shape whose hole would also cut a neighbour of its class gets a layer to itself.
     """
@@ -33,8 +49,12 @@ def layers_of(shapes: Sequence[Shape]) -> Iterator[tuple[str, list[Shape]]]:
         tree = shapely.STRtree([shape.area for shape in members] if holed else [])
         apart = {at for at in holed if _has_neighbour_in_a_hole(members[at], at, tree)}
         if shared := [shape for at, shape in enumerate(members) if at not in apart]:
-            yield label, shared
-        yield from ((label, [members[at]]) for at in sorted(apart))
+            yield label, _rings(shared)
+        yield from ((label, _rings([members[at]])) for at in sorted(apart))
+
+
+def _rings(shapes: Sequence[Shape]) -> list[Ring]:
+    return [Ring(s, ring, at > 0) for s in shapes for at, ring in enumerate(s.parts[0])]
 
 
 def _has_neighbour_in_a_hole(shape: Shape, at: int, tree: shapely.STRtree) -> bool:
