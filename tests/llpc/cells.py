@@ -6,7 +6,14 @@ import cv2
 import numpy as np
 import shapely
 
+from wsipipe.llpc.contours import separations
+
 STAIN = np.array([0.9, 1.0, 0.6])
+
+
+def separation(first, second):
+    """The mean and the largest distance between two contours."""
+    return tuple(separations([first], [second])[0])
 
 
 def blob(rng, centre, radius):

@@ -10,14 +10,13 @@ import shapely
 import tifffile
 from typer.testing import CliRunner
 
-from tests.llpc.cells import clicked, smear, write_smear
+from tests.llpc.cells import clicked, separation, smear, write_smear
 from wsipipe.annotations.files import read_annotation_sets, read_annotations, write_annotations
 from wsipipe.cli.app import app
 from wsipipe.errors import UsageError
 from wsipipe.jobs.correct import pictures, report
 from wsipipe.jobs.correct import tasks as correct_tasks
 from wsipipe.jobs.correct.job import correct_annotations
-from wsipipe.llpc.contours import separation
 
 
 @pytest.fixture

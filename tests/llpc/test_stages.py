@@ -7,10 +7,9 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.llpc.cells import clicked, smear
+from tests.llpc.cells import clicked, separation, smear
 from wsipipe.geometry import Box
 from wsipipe.llpc import paper
-from wsipipe.llpc.contours import separation
 from wsipipe.llpc.joint import DOUBTFUL
 from wsipipe.llpc.settings import Correction
 from wsipipe.llpc.smoothing import smooth_locally, smooth_piecewise

@@ -61,8 +61,3 @@ def separations(firsts: Sequence[np.ndarray], seconds: Sequence[np.ndarray]) -> 
         return np.empty((0, 2))
     there, back = _distances(firsts, seconds), _distances(seconds, firsts)
     return np.column_stack([(there[0] + back[0]) / 2, np.maximum(there[1], back[1])])
-
-
-def separation(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
-    mean, largest = separations([first], [second])[0]
-    return mean, largest
