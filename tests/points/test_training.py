@@ -5,6 +5,7 @@ import pytest
 import shapely
 import torch
 
+import wsipipe
 from tests.points.clicked import tissue, write_pair, write_qupath
 from wsipipe.engine.compute import Compute
 from wsipipe.errors import UsageError
@@ -151,6 +152,12 @@ def test_fine_tuning_starts_from_the_shipped_model_and_gives_its_kind(folder):
 def test_a_wrong_recipe_is_refused(folder, changes, message):
     with pytest.raises(UsageError, match=message):
         run(folder, "out", **changes)
+
+
+def test_an_empty_recipe_is_refused(tmp_path):
+    (tmp_path / "recipe.yaml").touch()
+    with pytest.raises(UsageError, match="holds no keys"):
+        wsipipe.train(tmp_path / "recipe.yaml", tmp_path / "run")
 
 
 @pytest.mark.parametrize("name", ["monuseg", "consep", "paper"])

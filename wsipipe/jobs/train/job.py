@@ -85,7 +85,9 @@ def train(
     """
     require_torch("Training")
     source, folder = Path(recipe).absolute(), as_path(out)
-    heading = validated(_Heading, _with_variables(read_yaml(source), source), source)
+    if not isinstance(written := read_yaml(source), dict):
+        raise UsageError(f"{source}: holds no keys. Start with a line such as `task: masks`.")
+    heading = validated(_Heading, _with_variables(written, source), source)
     values = heading.model_extra or {}
     timetable = Timetable(validated(_Minutes, minutes, "minutes"))
     if not is_local(folder):
