@@ -15,10 +15,10 @@ def ideal_maps(fine_labels):
     return np.concatenate([np.stack(logits), targets.offsets])
 
 
-def labels_of(maps, upscale=2):
+def labels_of(maps, upscale=2, doubt=0):
     _, height, width = maps.shape
     maps = np.rint(maps * MAP_SCALES[:, None, None]).clip(-128, 127).astype(np.int8)
-    found = instances_from_votes(maps, foreground=0.5, min_area_px=4, upscale=upscale)
+    found = instances_from_votes(maps, foreground=0.5, min_area_px=4, upscale=upscale, doubt=doubt)
     return found.masks.to_labels(Box(0, 0, height * upscale, width * upscale))
 
 
@@ -44,6 +44,16 @@ def test_a_hole_is_filled(touching):
     whole = labels_of(maps)
     maps[0, 11:13, 11:13] = -5
     assert np.array_equal(labels_of(maps), whole)
+
+
+def test_doubt_trims_only_the_pixels_whose_steps_miss_the_middle(touching):
+    maps = ideal_maps(touching)
+    whole = labels_of(maps)
+    assert np.array_equal(labels_of(maps, doubt=1), whole)
+    maps[2, 8:11, :20] *= 1.7  # the top of the first nucleus now steps past its centre
+    assert np.array_equal(labels_of(maps), whole)
+    rows = np.nonzero(labels_of(maps, doubt=1) != whole)[0]
+    assert len(rows) > 30 and rows.max() < 24
 
 
 def test_noise_gives_nuclei_of_one_piece_each():

@@ -64,10 +64,7 @@ def test_unscanned_white_is_not_the_glass():
     assert find_glass(rgb, 2) == (225, 220, 200)
 
 
-BLEEDS = pytest.mark.xfail(strict=True, reason="2 × 2 sums at a region's edge take in the white")
-
-
-@pytest.mark.parametrize("margin_px", [200, pytest.param(0, marks=BLEEDS)])
+@pytest.mark.parametrize("margin_px", [200, 0])
 def test_the_white_between_scan_regions_is_not_the_glass(tmp_path, margin_px):
     lamp, field = LAMPS[1], stained(0.6 * HAEMATOXYLIN, 0.1 * HAEMATOXYLIN, DAB)
     rgb = lit(np.pad(field, ((0, margin_px), (0, margin_px), (0, 0)), constant_values=240), lamp)

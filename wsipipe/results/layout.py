@@ -5,7 +5,6 @@ from typing import Any
 from upath import UPath
 
 from wsipipe.errors import ResultError
-from wsipipe.files.storage import PRIVATE_FOLDER as PRIVATE_FOLDER
 from wsipipe.files.storage import redacted
 
 FORMAT_VERSION = 1

@@ -16,9 +16,8 @@ from upath import UPath
 from wsipipe.errors import ModelError
 from wsipipe.files.csv_table import csv_bytes
 from wsipipe.files.outputs import Outputs
-from wsipipe.files.storage import digest
+from wsipipe.files.storage import PRIVATE_FOLDER, digest
 from wsipipe.models.engines.torch_engine import has_bfloat16
-from wsipipe.results.layout import PRIVATE_FOLDER
 from wsipipe.settings import Settings
 from wsipipe.training.muon import Muon
 from wsipipe.training.timetable import Timetable

@@ -10,9 +10,16 @@ from upath import UPath
 
 from wsipipe.annotations.shapes import Annotations
 from wsipipe.files.outputs import Outputs
-from wsipipe.files.storage import digest, files_under, fingerprint, redacted, write_bytes
+from wsipipe.files.storage import (
+    PRIVATE_FOLDER,
+    digest,
+    files_under,
+    fingerprint,
+    redacted,
+    write_bytes,
+)
 from wsipipe.llpc.images import image_path
-from wsipipe.results.layout import PICTURES, PRIVATE_FOLDER
+from wsipipe.results.layout import PICTURES
 from wsipipe.results.rows import WITH_RESULTS, Row
 
 COMMAND = "correct"

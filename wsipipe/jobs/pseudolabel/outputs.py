@@ -12,13 +12,12 @@ from upath import UPath
 
 from wsipipe.annotations.files import read_label_image
 from wsipipe.files.outputs import Outputs
-from wsipipe.files.storage import write_json
+from wsipipe.files.storage import PRIVATE_FOLDER, write_json
 from wsipipe.geometry import Box
 from wsipipe.models.choice import ModelChoice
 from wsipipe.models.segmenter import NetworkSegmenter, nucleus_probability
 from wsipipe.pseudolabels.labels import Labels, Method, make_labels
 from wsipipe.pseudolabels.voronoi import BACKGROUND, IGNORED, NUCLEUS
-from wsipipe.results.layout import PRIVATE_FOLDER
 from wsipipe.results.report.drawing import BLACK, GREEN, draw_scale_bar, save_picture
 from wsipipe.results.rows import Row
 from wsipipe.slides.colour.glass import Glass, balanced

@@ -13,12 +13,11 @@ from wsipipe import __version__
 from wsipipe.engine.needs import Needs
 from wsipipe.files.folders import Inputs
 from wsipipe.files.regions import RegionFiles
-from wsipipe.files.storage import Location, as_path, digest, fingerprint, redacted
+from wsipipe.files.storage import PRIVATE_FOLDER, Location, as_path, digest, fingerprint, redacted
 from wsipipe.files.tables import column_key
 from wsipipe.jobs.inputs import SlideInput, slide_inputs
 from wsipipe.jobs.segment.work import SegmentSettings, SlideJob
 from wsipipe.models.choice import Model, ModelChoice, choose_model
-from wsipipe.results.layout import PRIVATE_FOLDER
 from wsipipe.settings import validated
 from wsipipe.slides.colour.kind import stain_named
 from wsipipe.slides.discovery import slide_fingerprint

@@ -20,6 +20,13 @@ from wsipipe.results.nuclei_table import nuclei_writer
 from wsipipe.results.summary import count_cell_types
 
 _OF_NUCLEI = ("x", "y", "area_um2", "confidence", "solidity")
+_NOTHING: Arrays = {
+    **dict.fromkeys(_OF_NUCLEI, np.empty(0, np.float32)),
+    "truncated": np.empty(0, bool),
+    "focus": np.empty((0, 5), np.int64),
+    "lost_px": np.empty(0, np.int64),
+    "lost_cells": np.empty(0, np.int64),
+}
 
 
 class Digest(NamedTuple):
@@ -31,12 +38,7 @@ class Digest(NamedTuple):
 
 
 def _write(job: SlideJob, grid: Grid, blocks: Sequence[StoredBlock], path: UPath) -> Digest:
-    gathered = {name: [np.empty(0, np.float32)] for name in _OF_NUCLEI} | {
-        "truncated": [np.empty(0, bool)],
-        "focus": [np.empty((0, 5), np.int64)],
-        "lost_px": [np.empty(0, np.int64)],
-        "lost_cells": [np.empty(0, np.int64)],
-    }
+    gathered: dict[str, list[np.ndarray]] = {name: [empty] for name, empty in _NOTHING.items()}
     cell_types, precisions = Counter[str](), set()
     numbered = (read_numbered(job, stored) for stored in blocks)
     with_rows = ((block, block.rows(job, grid).combine_chunks()) for block in numbered)

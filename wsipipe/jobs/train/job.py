@@ -13,9 +13,9 @@ from wsipipe.engine.lock import locked
 from wsipipe.errors import UsageError
 from wsipipe.files.outputs import Outputs
 from wsipipe.files.source import Source
-from wsipipe.files.storage import as_path, is_local
+from wsipipe.files.storage import PRIVATE_FOLDER, as_path, is_local
 from wsipipe.models.engines.devices import Device, choose_device, require_torch
-from wsipipe.results.layout import MODEL, PRIVATE_FOLDER
+from wsipipe.results.layout import MODEL
 from wsipipe.results.report.gallery import write_gallery
 from wsipipe.settings import Settings, read_yaml, validated
 from wsipipe.training.curves import training_curves

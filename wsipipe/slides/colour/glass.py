@@ -86,10 +86,9 @@ def _brightest(views: list[CloseView]) -> np.ndarray:
     for rgb, wanted in views:
         # Sums of 2 × 2 pixels even out noise, and resolve quarters of a grey level.
         sums = cv2.boxFilter(rgb, cv2.CV_16U, (2, 2), normalize=False)
+        inside = cv2.erode(wanted.view(np.uint8), np.ones((2, 2), np.uint8))
         for channel, total in enumerate(counts):
-            total += cv2.calcHist(
-                [sums], [channel], wanted.view(np.uint8), [1024], [0, 1024]
-            ).ravel()
+            total += cv2.calcHist([sums], [channel], inside, [1024], [0, 1024]).ravel()
     if not counts.any():  # every view is damaged
         return np.array(WHITE_GLASS)
     share_below = counts.cumsum(axis=1) / counts[0].sum()

@@ -5,11 +5,12 @@ import io
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from wsipipe.files.parquet.footer import footer_bytes, read_footer
-from wsipipe.files.parquet.splicing import splice
+from wsipipe.files.parquet.splicing import concatenate, splice
 
 
 def written(table, sizes, **options):
@@ -54,3 +55,23 @@ def test_spliced_columns_equal_their_sources(sizes, options):
     assert pq.read_table(target).equals(expected)
     assert pq.read_schema(target).metadata == old.schema.metadata
     assert sources[1].getvalue().endswith(footer_bytes(read_footer(sources[1])))
+
+
+@given(parts=st.lists(st.lists(st.integers(1, 99), max_size=3), min_size=1, max_size=5))
+def test_joined_files_keep_their_rows_groups_and_statistics(parts):
+    sizes = [size for part in parts for size in part]
+    numbers = np.arange(sum(sizes))
+    table = pa.table({"id": numbers, "type": numbers.astype(str)}, metadata={"geo": "{}"})
+    starts = np.cumsum([0, *map(sum, parts)])
+    files = (written(table.slice(at), part) for at, part in zip(starts, parts, strict=False))
+    concatenate(target := io.BytesIO(), files)
+    joined = pq.ParquetFile(target)
+    assert joined.read().equals(table) and joined.schema_arrow.metadata == {b"geo": b"{}"}
+    groups = map(joined.metadata.row_group, range(joined.num_row_groups))
+    assert [group.column(0).statistics.max + 1 for group in groups] == np.cumsum(sizes).tolist()
+
+
+def test_files_with_other_columns_are_not_joined():
+    files = [written(pa.table({name: [1]}), [1]) for name in "xy"]
+    with pytest.raises(ValueError, match="different columns"):
+        concatenate(io.BytesIO(), files)
