@@ -1,10 +1,9 @@
-# The shipped `default` model. It continues from student-model.yaml, with more weight on the masks
-# and milder changes to the images, which sharpens its outlines.
+# The shipped `default` model. It continues from refined-model.yaml, with more ink and colour noise.
 #   WSIPIPE_DATA=DATA wsipipe train pipelines/default-model.yaml -o runs/default --workers 1
 task: masks
-seed: 1
+seed: 2
 description: Nuclei and cell types in H&E and IHC images. Non-commercial research use only.
-start_from: ../runs/student/model.safetensors
+start_from: ../runs/refined/model.safetensors
 teacher: ../runs/teacher/model.safetensors
 
 data:
@@ -81,11 +80,12 @@ batches:
   side_px: 128
   stain_strength: 0.7
   immunostain_share: 0.09
-  ink_share: 0.025
+  colour_noise_share: 0.35
+  ink_share: 0.04
   lone_share: 0.02
   debris_share: 0.025
   enlarged_share: 0.012
   grey_share: 0.015
 
-schedule: {steps: 36000, review_every: 6000, rate: 0.002, decay_share: 0.95, weight_decay: 0.03}
-thresholds: {foreground: 0.45, size_power: 0.1}
+schedule: {steps: 2500, review_every: 2500, rate: 0.0003, decay_share: 0.95, frozen_norm_share: 1}
+thresholds: {foreground: 0.41, doubt: 0.6, size_power: 0.1}

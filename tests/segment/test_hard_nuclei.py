@@ -58,10 +58,14 @@ def test_carbon_adds_no_nuclei():
     assert abs(counts[1] - counts[0]) <= 1
 
 
-@pytest.mark.xfail(reason="A known weakness of the default model: see the model card.")
-def test_brown_cytoplasm_leaves_the_nuclei_blue():
-    dab_od = segmented(skimage.data.immunohistochemistry()).table["dab_od"].to_numpy()
-    assert len(dab_od) > 200 and np.mean(dab_od >= 0.2) < 0.3
+def test_brown_cytoplasm_is_not_outlined_and_gives_no_nuclear_index(tmp_path):
+    cv2.imwrite(path := tmp_path / "ihc.png", skimage.data.immunohistochemistry()[..., ::-1])
+    here = wsipipe.Compute(workers=0)
+    wsipipe.segment(path, out := tmp_path / "out", mpp=MPP, compute=here)
+    own, around = wsipipe.open_result(out / "ihc").arrays("dab_od", "cytoplasm_dab_od")
+    assert len(own) > 200 and np.mean((own >= 0.2) & (own > around)) < 0.03
+    row = wsipipe.count(out, dab_threshold=0.2, compute=here)[0]
+    assert row["positive_percent"] is None
 
 
 def counts_of(folder, out):
@@ -69,13 +73,11 @@ def counts_of(folder, out):
     return {row["slide"]: row["nuclei"] for row in rows}
 
 
-@pytest.mark.xfail(reason="A known weakness of the default model: see the model card.")
 def test_holes_in_brown_and_pink_are_not_counted(real_data, tmp_path):
     counts = counts_of(real_data / "cases/white-holes-counted-in-brown", tmp_path)
     assert counts == {"dab": 0, "pink": 0, "tan": 0}
 
 
-@pytest.mark.xfail(reason="A known weakness of the default model: see the model card.")
 def test_solid_clots_of_carbon_are_not_counted(real_data, tmp_path):
     counts = counts_of(real_data / "cases/carbon-counts-as-dab", tmp_path)
     assert counts["carbon"] == counts["control"] == 36

@@ -110,6 +110,13 @@ def test_pure_brown_gives_the_slides_own_dab():
     assert colour_of(stained(CYAN / 2, 0.0, yellower)).dab == pytest.approx(yellower, abs=0.015)
 
 
+def test_only_neutral_black_is_carbon_and_only_where_nuclei_are_blue():
+    density = OPTICAL_DENSITY[np.array([(20, 20, 20), (28, 14, 8), (40, 25, 70), (120, 120, 120)])]
+    blue = Colour(stain="he", haematoxylin=(0.6, 0.74, 0.3))
+    assert blue.is_carbon(density).tolist() == [True, False, False, False]
+    assert not Colour(stain="he").is_carbon(density).any()
+
+
 def test_carbon_has_no_dab_but_near_black_brown_has():
     carbon, brown = (
         [(26, 26, 28), (70, 70, 70), (12, 12, 12)],

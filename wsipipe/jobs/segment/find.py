@@ -12,11 +12,13 @@ from wsipipe.jobs.segment.measure import block_rows
 from wsipipe.jobs.segment.plan import planned_search
 from wsipipe.jobs.segment.survey import Searched, takes_balanced_pixels
 from wsipipe.jobs.segment.work import Arrays, SlideJob, StoredBlock
+from wsipipe.models.function_model import FunctionModel
 from wsipipe.models.segmenter import Segmenter, find_in
 from wsipipe.nuclei.focus import focus_sums
 from wsipipe.nuclei.grid import Block, Grid
 from wsipipe.nuclei.masks import Masks
 from wsipipe.nuclei.parts import wanted_cells
+from wsipipe.results.nuclei_table import as_arrow
 from wsipipe.slides.colour.glass import balanced
 from wsipipe.slides.colour.profile import Colour
 from wsipipe.slides.slide import Slide
@@ -44,7 +46,9 @@ def find_in_block(
     found = find_in(segmenter, seen, window, grid, wanted)
     found_s = time.perf_counter()
     found = found.select(searched.holds(found.masks.centres_px() * grid.label_downsample))
-    rows = block_rows(found, rgb, window, grid, colour)
+    rows, is_carbon = block_rows(found, rgb, window, grid, colour)
+    if is_carbon.any() and not isinstance(segmenter, FunctionModel):  # which may be seeking it
+        found, rows = found.select(~is_carbon), rows.filter(as_arrow(~is_carbon))
     arrays = _damage(lost, block, grid, searched) | {
         "focus": focus_sums(rgb, window, block.core, grid.slide_mpp * grid.downsample),
         "precision": np.frombuffer(segmenter.precision.encode(), np.uint8),

@@ -14,10 +14,16 @@ from wsipipe.results.nuclei_table import finished_rows, measured_rows
 from wsipipe.slides.colour.profile import Colour
 
 
-def block_rows(found: Found, rgb: np.ndarray, window: Box, grid: Grid, colour: Colour) -> pa.Table:
-    """A row for each nucleus. `rgb` is `window`, balanced; `found` is on the slide's label grid."""
+def block_rows(
+    found: Found, rgb: np.ndarray, window: Box, grid: Grid, colour: Colour
+) -> tuple[pa.Table, np.ndarray]:
+    """A row for each object, and which of them have the colour of carbon.
+
+    `rgb` is `window`, balanced; `found` is on the slide's label grid.
+    """
     in_window = found.masks.moved(-window.top * grid.upscale, -window.left * grid.upscale)
-    haematoxylin, dab = colour.unmix(mean_density(in_window, rgb, grid.upscale)).T
+    density = mean_density(in_window, rgb, grid.upscale)
+    haematoxylin, dab = colour.unmix(density).T
     unknown = np.full(len(found.masks), np.nan, np.float32)
     cytoplasm_dab = unknown
     if colour.stain != "he" and len(found.masks):
@@ -32,7 +38,7 @@ def block_rows(found: Found, rgb: np.ndarray, window: Box, grid: Grid, colour: C
         "cell_type": np.full(len(found.masks), ""),
         "cell_type_probability": np.ma.masked_invalid(unknown),
     }
-    return measured_rows(columns | found.columns)
+    return measured_rows(columns | found.columns), colour.is_carbon(density)
 
 
 def no_rows(grid: Grid, model: ModelChoice) -> pa.Table:
@@ -40,5 +46,5 @@ def no_rows(grid: Grid, model: ModelChoice) -> pa.Table:
     masks, ids = Masks.from_labels(np.zeros((1, 1), np.uint32))
     columns = {"features": np.zeros((0, FEATURES), np.float32)} if model.cell_types else {}
     pixel = np.zeros((1, 1, 3), np.uint8)
-    rows = block_rows(Found(masks, columns), pixel, Box(0, 0, 1, 1), grid, Colour())
+    rows, _ = block_rows(Found(masks, columns), pixel, Box(0, 0, 1, 1), grid, Colour())
     return finished_rows(rows, masks, ids.astype(np.uint32), ids.astype(bool), grid)

@@ -54,6 +54,11 @@ class Colour(NamedTuple):
         amounts[:, 1] *= 1 - self._likeness_to_carbon(density)
         return amounts.astype(np.float32)
 
+    def is_carbon(self, density: np.ndarray) -> np.ndarray:
+        """Which objects are neutral black. On a slide that shows no blue, nuclei may be too."""
+        shows_blue = self.haematoxylin != Colour().haematoxylin
+        return (self._likeness_to_carbon(density) > 0.5) & (density.mean(axis=1) > 0.7) & shows_blue
+
     def _likeness_to_carbon(self, density: np.ndarray) -> np.ndarray:
         """0 to 1. Unmixing takes grey for haematoxylin plus DAB, though that is seldom quite grey.
 

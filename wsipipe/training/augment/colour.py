@@ -50,7 +50,7 @@ def in_grey(rgb: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
 
 
-def rescan(rgb: np.ndarray, rng: Generator) -> np.ndarray:
+def rescan(rgb: np.ndarray, rng: Generator, colour_noise_share: float = 0.12) -> np.ndarray:
     """Soften or sharpen, blur the colours, add noise and compress, as another scanner would."""
     if rng.random() < 0.35:
         soft = cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.4, 1.1))
@@ -64,7 +64,8 @@ def rescan(rgb: np.ndarray, rng: Generator) -> np.ndarray:
         rgb = (rgb + rng.normal(0, rng.uniform(1, 5), rgb.shape)).clip(0, 255).astype(np.uint8)
     if (kind := rng.random()) < 0.3:
         rgb = _compressed(rgb[..., ::-1], int(rng.integers(55, 95)))[..., ::-1]
-    elif kind < 0.42:  # Aperio compresses red, green and blue apart, which leaves coloured noise.
+    elif kind < 0.3 + colour_noise_share:
+        # Aperio compresses red, green and blue apart, which leaves coloured noise.
         planes = _compressed(np.vstack(cv2.split(rgb)), int(rng.integers(30, 85)))
         rgb = np.dstack(np.vsplit(planes, 3))
     return rgb

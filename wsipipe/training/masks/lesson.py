@@ -31,6 +31,7 @@ class Batches(Settings):
     side_px: int = Field(default=112, ge=32, multiple_of=8)
     stain_strength: NonNegativeFloat = 1
     immunostain_share: float = Field(default=0.1, ge=0, le=1)
+    colour_noise_share: float = Field(default=0.12, ge=0, le=0.7)
     ink_share: float = Field(default=0.025, ge=0, le=1)
     lone_share: float = Field(default=0, ge=0, le=1)
     debris_share: float = Field(default=0, ge=0, le=1)
@@ -97,7 +98,8 @@ class MaskLesson(Lesson):
             (rgb, labels), shares = self._view(example, rng), example.type_shares
         if rng.random() < self.batches.grey_share:
             rgb = colour.in_grey(rgb)
-        return colour.rescan(rgb, rng), *from_masks(labels, self.mpp, shares)
+        rgb = colour.rescan(rgb, rng, self.batches.colour_noise_share)
+        return rgb, *from_masks(labels, self.mpp, shares)
 
     def batch(self, rng: Generator) -> list[np.ndarray]:
         # Evenly spaced draws give each batch its share of each set, which steadies batch norm.
