@@ -88,4 +88,4 @@ batches:
   grey_share: 0.015
 
 schedule: {steps: 2500, review_every: 2500, rate: 0.0003, decay_share: 0.95, frozen_norm_share: 1}
-thresholds: {foreground: 0.41, doubt: 0.6, size_power: 0.1}
+thresholds: {foreground: 0.43, doubt: 0.3, size_power: 0.1}

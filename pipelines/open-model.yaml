@@ -47,4 +47,4 @@ batches:
 # The network first learns from the masks alone, and then outlines the other images itself.
 masks_first: {steps: 4000, review_every: 4000, rate: 0.005, decay_share: 0.5}
 schedule: {steps: 16000, review_every: 8000, rate: 0.004, decay_share: 0.9}
-thresholds: {foreground: 0.41, doubt: 0.6, size_power: 0.1}
+thresholds: {foreground: 0.43, doubt: 0.3, size_power: 0.1}

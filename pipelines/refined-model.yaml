@@ -88,4 +88,4 @@ batches:
   grey_share: 0.015
 
 schedule: {steps: 36000, review_every: 6000, rate: 0.002, decay_share: 0.95, weight_decay: 0.03}
-thresholds: {foreground: 0.41, doubt: 0.6, size_power: 0.1}
+thresholds: {foreground: 0.43, doubt: 0.3, size_power: 0.1}

@@ -64,7 +64,7 @@ def test_brown_cytoplasm_is_not_outlined_and_gives_no_nuclear_index(tmp_path):
     wsipipe.segment(path, out := tmp_path / "out", mpp=MPP, compute=here)
     own, around = wsipipe.open_result(out / "ihc").arrays("dab_od", "cytoplasm_dab_od")
     assert len(own) > 200 and np.mean((own >= 0.2) & (own > around)) < 0.03
-    row = wsipipe.count(out, dab_threshold=0.2, compute=here)[0]
+    row = wsipipe.count(out, dab_threshold=0.2, compute=here).rows[0]
     assert row["positive_percent"] is None
 
 

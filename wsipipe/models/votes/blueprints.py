@@ -29,7 +29,7 @@ class VoteArchitecture(Settings):
         """The network's total stride, and how far around a nucleus it looks."""
         if self.network == "resnet18":
             return 16, 128
-        return (16 if has_types else 8), 48
+        return (16, 64) if has_types else (8, 48)
 
 
 def _descend(name: str, source: str, width: int) -> list[Conv]:

@@ -14,7 +14,7 @@ from wsipipe.models.spec import ModelSpec
 from wsipipe.models.weights import ModelFile
 from wsipipe.training.examples import Example
 from wsipipe.training.loop import Lesson
-from wsipipe.training.masks.validation import Prediction, mean_scores, predict
+from wsipipe.training.masks.validation import Prediction, predict
 
 Aim = Literal["scores", "count"]
 """What `min_confidence` is chosen for: the best F1 and PQ, or the right total count."""
@@ -54,11 +54,18 @@ def unbiased_confidence(predictions: Sequence[Prediction]) -> float:
 
 
 def _for_the_scores(sources: Sequence[Sequence[Prediction]]) -> float:
-    """Each source counts equally, so that no one lab's idea of a nucleus decides."""
+    """Each source counts equally, so that no one lab's idea of a nucleus decides.
+
+    Within a source an image counts by its nuclei, or one nucleus of a tiny image could decide.
+    """
+
+    def merit_on(source: Sequence[Prediction], least: float) -> float:
+        rows = [prediction.scores(least) for prediction in source]
+        merits = [(row["f1"] + row.get("pq", row["f1"])) / 2 for row in rows]
+        return float(np.average(merits, weights=[len(p.example.points_px) + 1 for p in source]))
 
     def merit(least: float) -> float:
-        rows = [mean_scores(source, least) for source in sources]
-        return float(np.mean([np.mean([row["f1"], row.get("pq", row["f1"])]) for row in rows]))
+        return sum(merit_on(source, least) for source in sources)
 
     return float(max(_CONFIDENCES, key=merit))
 
