@@ -52,7 +52,7 @@ def test_openvino_and_torch_build_the_same_network(network, cell_types):
         assert np.abs(output.astype(int) - reference).mean() < 0.01
 
 
-@pytest.mark.parametrize("name", ["default", "accurate"])
+@pytest.mark.parametrize("name", ["default", "accurate", "open"])
 def test_int8_finds_what_float32_does(name):
     rgb, model = draw_tissue((320, 320), 0.5)[0], ModelFile.read(name)
     exact, rounded = (votes.load(model, "cpu", each)(rgb, 2) for each in ("float32", "int8"))

@@ -35,7 +35,7 @@ def segment(
     mpp: Mpp = None,
     force_mpp: ForceMpp = None,
     model: Annotated[
-        str, typer.Option(help="default, accurate, a file or module:name.")
+        str, typer.Option(help="default, accurate, open, a file or module:name.")
     ] = "default",
     roi: Annotated[
         str | None, typer.Option(help="Drawn regions: a file, or a folder paired by name.")

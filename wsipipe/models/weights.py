@@ -15,7 +15,7 @@ from wsipipe.files.storage import Location, as_path, redacted
 from wsipipe.models.spec import MODEL_FORMAT_VERSION, ModelSpec
 from wsipipe.settings import validated
 
-SHIPPED = {"default": "default", "fast": "default", "accurate": "accurate"}
+SHIPPED = {"default": "default", "fast": "default", "accurate": "accurate", "open": "open"}
 """The names of the models inside the package, with their files' stems."""
 
 _LARGEST_BYTES = 4 << 30
@@ -38,7 +38,7 @@ class ModelFile:
         path = model_path(model)
         name, remedy = (
             redacted(path),
-            "Give default, accurate or a file made by `wsipipe train`.",
+            "Give default, accurate, open or a file made by `wsipipe train`.",
         )
         if not path.is_file():
             raise ModelError(f"{name}: no such model file. {remedy}")
