@@ -35,6 +35,7 @@ from wsipipe.training.tuning.pictures import before_and_after
 LEAST_HELD_OUT_CLICKS = 5
 _LEAST_GAIN = 0.003
 _LEAST_UNCHANGED = 0.9
+_MOST_THRESHOLD_CHANGE = 0.04
 _MOST_PICTURES = 4
 _UNCHANGED = "the result is the starting model, unchanged."
 
@@ -59,11 +60,10 @@ def fine_tune(
         return Outcome(start, [f"There are too few clicks to check a change by, so {_UNCHANGED}"])
     tuned = _trained(start, training, stage, trainer, cell_types)
     candidates = {"tuned": tuned, "half tuned": _blend(start, tuned)}
-    if complete := [counted_clicks(example) for example in training if example.is_complete]:
-        untuned = {"start": start} if tuple(cell_types) == start.spec.cell_types else {}
-        for name, model in (untuned | candidates).items():
-            least = unbiased_confidence(predict(model, complete, device))
-            candidates[f"{name}, count set"] = model.with_thresholds(min_confidence=least)
+    complete = [counted_clicks(example) for example in training if example.is_complete]
+    if complete and tuple(cell_types) == start.spec.cell_types:
+        least = unbiased_confidence(predict(start, complete, device))
+        candidates["threshold moved"] = _leaning_to(start, least)
 
     first = predict(start, held_out, device)
     before = [p.centres_px[p.confidence >= start.spec.thresholds["min_confidence"]] for p in first]
@@ -113,6 +113,16 @@ def _trained(
         "tuning", network, lesson, stage.schedule
     )
     return calibrated(network, spec, lesson, [], None)
+
+
+def _leaning_to(model: ModelFile, min_confidence: float) -> ModelFile:
+    """Moves the threshold half way there, and not far.
+
+    A threshold that gives a few crowded images their whole count fills the sparse ones with noise.
+    """
+    own = model.spec.thresholds["min_confidence"]
+    change = np.clip((min_confidence - own) / 2, -_MOST_THRESHOLD_CHANGE, _MOST_THRESHOLD_CHANGE)
+    return model.with_thresholds(min_confidence=round(float(own + change), 4))
 
 
 def _blend(start: ModelFile, tuned: ModelFile) -> ModelFile:
