@@ -61,6 +61,12 @@ def test_control_characters_in_a_class_do_not_spoil_a_table():
         assert read("a.csv", table).shapes[0].label == "a b"
 
 
+def test_a_class_that_starts_like_a_hidden_file_survives_a_roi_set():
+    source = read("a.csv", "x,y,class\n1,2,._A\n")
+    archive, _ = encode_annotations([source], UPath("a.zip"), "imagej")
+    assert [shape.label for shape in read("a.zip", archive).shapes] == ["._A"]
+
+
 def test_damaged_label_images_are_refused():
     tiff, npy = io.BytesIO(), io.BytesIO()
     tifffile.imwrite(tiff, np.ones((6, 6), np.uint8), compression="zlib", metadata=None)
@@ -69,7 +75,9 @@ def test_damaged_label_images_are_refused():
     looped = bytearray(tiff.getvalue())  # its page names itself as the next one
     struct.pack_into("<I", looped, 10 + 12 * looped[8], 8)
     np.save(npy, np.ones((0, 6), np.uint8))
+    tifffile.imwrite(long := io.BytesIO(), np.zeros((1, 4_000_001), np.uint8), compression="zlib")
     cases = [
+        ("a.tif", long.getvalue(), "longer than any slide"),
         ("a.tif", bytes(looped), "several planes"),
         ("a.tif", taller, "strips or tiles are missing"),
         ("a.npy", npy.getvalue(), "has no pixels"),

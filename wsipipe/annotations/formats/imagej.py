@@ -65,7 +65,8 @@ def write(annotations: Annotations) -> RoiSet:
             for key, value in given.items()
             if value is not None
         )
-        members.append((f"{roi.name}.roi", roi.tobytes()))
+        # A name that starts with a dot would be taken for one of macOS's hidden files.
+        members.append((f"{roi.name.lstrip('.')}.roi", roi.tobytes()))
     return RoiSet(members)
 
 

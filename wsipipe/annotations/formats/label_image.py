@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from upath import UPath
 
+from wsipipe.annotations.areas import LARGEST_COORDINATE_PX
 from wsipipe.annotations.classes import CLASS_IDS, read_classes
 from wsipipe.annotations.raster import LARGEST_IMAGE_PIXELS, trace_labels
 from wsipipe.annotations.shapes import Annotations, Shape
@@ -63,6 +64,8 @@ def decode(content: bytes, path: UPath) -> NDArray[np.uint32]:
         pixels = pixels[0]
     if pixels.ndim != 2:
         raise refusal(path, "has colours or several planes. Give a one-channel label image.")
+    if max(pixels.shape) > LARGEST_COORDINATE_PX:
+        raise refusal(path, "is longer than any slide. Save it again.")
     if not pixels.size or pixels.dtype.kind not in "biuf":
         raise refusal(path, "has no pixels that are numbers. Give an image of object numbers.")
     with np.errstate(invalid="ignore"):
