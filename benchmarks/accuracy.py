@@ -18,6 +18,7 @@ import wsipipe
 from wsipipe.annotations.files import read_label_image
 from wsipipe.files.storage import as_path
 from wsipipe.metrics.instances import matched_ious
+from wsipipe.nuclei.grid import Grid
 from wsipipe.nuclei.masks import Masks
 from wsipipe.nuclei.measure import shape_columns
 from wsipipe.nuclei.outlines import trace
@@ -48,12 +49,13 @@ def shape_scores(truth_files: list[Path], out: Path) -> dict[str, float]:
         truth, result = read_label_image(as_path(file)), wsipipe.open_result(out / file.stem)
         masks, ids = Masks.from_labels(truth)
         shape = shape_columns(masks, trace(masks), result.mpp)
-        is_found = matched_ious(np.asarray(result.labels()), truth)[ids] > 0
+        found = Grid(**result.run["grid"]).at_level0(np.asarray(result.labels()))
+        is_found = matched_ious(found, truth)[ids] > 0
         is_clear, is_large = shape["area_um2"] >= 10, shape["area_um2"] >= 100
         is_spindle = is_clear & ~is_large & (shape["major_axis_um"] >= 2.5 * shape["minor_axis_um"])
         kinds = is_clear & ~is_large & ~is_spindle, is_spindle, is_large
-        for found, is_kind in zip(hits.values(), kinds, strict=True):
-            found += is_found[is_kind].tolist()
+        for own, is_kind in zip(hits.values(), kinds, strict=True):
+            own += is_found[is_kind].tolist()
         (areas,), true_areas = result.arrays("area_um2"), shape["area_um2"][is_clear]
         areas = areas[areas >= 10]
         count_errors.append(abs(len(areas) / len(true_areas) - 1))
