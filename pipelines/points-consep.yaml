@@ -7,6 +7,7 @@ images: ${WSIPIPE_DATA}/nuclei/consep/train/images
 points: ${WSIPIPE_DATA}/nuclei/consep/train/points
 mpp: 0.25
 
+rounds: 2
 outlines:
   schedule: {steps: 2800, review_every: 700}
   batches: {stain_strength: 0.4} # All of the set comes from one laboratory.

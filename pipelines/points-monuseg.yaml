@@ -11,6 +11,7 @@ mpp_of: # These three were scanned at 20x.
   TCGA-HE-7129-01Z-00-DX1: 0.5
   TCGA-HE-7130-01Z-00-DX1: 0.5
 
+rounds: 2
 schedule: {steps: 200, review_every: 50}
 outlines:
   schedule: {steps: 2400, review_every: 600}

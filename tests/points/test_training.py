@@ -38,6 +38,21 @@ TINY = {
 }
 
 
+@pytest.mark.parametrize(
+    ("keys", "rounds"),
+    [
+        ({}, 0),
+        ({"outlines": {"schedule": {"steps": 9}}}, 0),
+        ({"rounds": 2}, 2),
+        ({"schedule": {"steps": 9}}, 2),
+        ({"outlines": None}, 2),
+        ({"preset": "paper"}, 2),
+    ],
+)
+def test_the_published_rounds_run_only_when_a_recipe_asks(keys, rounds):
+    assert read_recipe({"images": "a", "points": "b"} | keys, Path("r.yaml")).rounds_run == rounds
+
+
 @pytest.fixture
 def folder(tmp_path):
     rgb, _, points = tissue(112, 0.5)
