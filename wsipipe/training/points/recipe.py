@@ -39,9 +39,16 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "averaging": {"alpha": 0.1, "start_share": 0.5},
     },
 }
-_KEYS_OF_THE_ROUNDS = {
-    *("modules", "radii_um", "method", "restart", "batches", "schedule", "loss", "averaging")
-}
+_KEYS_OF_THE_ROUNDS = (
+    "modules",
+    "radii_um",
+    "method",
+    "restart",
+    "batches",
+    "schedule",
+    "loss",
+    "averaging",
+)
 """The rounds don't earn their time before the last stage, so they run only for one of these."""
 _CROP_MULTIPLE_PX = {"fast": 56, "paper": 224}
 
@@ -130,6 +137,7 @@ def _merged(defaults: Any, values: Any) -> Any:
 
 def read_recipe(values: dict[str, Any], source: Path) -> PointRecipe:
     defaults = _PRESETS.get(str(values.get("preset", "fast")), {})
-    if values.get("outlines", {}) is not None and not values.keys() & _KEYS_OF_THE_ROUNDS:
-        defaults = defaults | {"rounds": 0} if "outlines" in defaults else defaults
+    has_last_stage = values.get("outlines", defaults.get("outlines")) is not None
+    if has_last_stage and not values.keys() & _KEYS_OF_THE_ROUNDS:
+        defaults = defaults | {"rounds": 0}
     return validated(PointRecipe, _merged(defaults, values), source)
