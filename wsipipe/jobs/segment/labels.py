@@ -88,13 +88,12 @@ def paint_shards(job: SlideJob, grid: Grid, shards: Sequence[Shard]) -> None:
                 continue
             box = Box(row, column, row + 1, column + 1).scaled(CHUNK_PX)
             fine = box.scaled(2**shard.level)
+            canvas.fill(0)
             is_blank = True
             for masks, ids, (top, left, bottom, right) in map(read, blocks):
                 in_reach = (right > fine.left) & (left < fine.right)
                 in_reach &= (bottom > fine.top) & (top < fine.bottom)
                 if in_reach.any():
-                    if is_blank:
-                        canvas.fill(0)
                     masks.paint(canvas, box, ids * in_reach, level=shard.level)
                     is_blank = False
             if not is_blank:

@@ -10,6 +10,7 @@ from wsipipe.slides.colour.stains import EOSIN, HAEMATOXYLIN, OPTICAL_DENSITY
 
 _FROM_STAINS = np.stack([HAEMATOXYLIN, EOSIN, np.cross(HAEMATOXYLIN, EOSIN)])
 _TO_STAINS = np.linalg.inv(_FROM_STAINS)
+COLOUR_NOISE_SHARE = 0.12
 _EXTREME_SHARE = 0.14
 _PALEST, _DENSEST = 0.22, 3.2
 
@@ -50,7 +51,9 @@ def in_grey(rgb: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
 
 
-def rescan(rgb: np.ndarray, rng: Generator, colour_noise_share: float = 0.12) -> np.ndarray:
+def rescan(
+    rgb: np.ndarray, rng: Generator, colour_noise_share: float = COLOUR_NOISE_SHARE
+) -> np.ndarray:
     """Soften or sharpen, blur the colours, add noise and compress, as another scanner would."""
     if rng.random() < 0.35:
         soft = cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.4, 1.1))

@@ -31,7 +31,7 @@ class Batches(Settings):
     side_px: int = Field(default=112, ge=32, multiple_of=8)
     stain_strength: NonNegativeFloat = 1
     immunostain_share: float = Field(default=0.1, ge=0, le=1)
-    colour_noise_share: float = Field(default=0.12, ge=0, le=0.7)
+    colour_noise_share: float = Field(default=colour.COLOUR_NOISE_SHARE, ge=0, le=0.7)
     ink_share: float = Field(default=0.025, ge=0, le=1)
     lone_share: float = Field(default=0, ge=0, le=1)
     debris_share: float = Field(default=0, ge=0, le=1)
